@@ -18,6 +18,7 @@ def target(request, configure, monkeypatch):
     configure(jit="always", threads=3 if large else 1, cpu=cpu)
     if large:
         monkeypatch.setattr(machine, "_cache_sizes", lambda: {1: 2048, 2: 16384, 3: 1})
+        monkeypatch.setattr(blocks, "CACHED_BYTES", 64)
         monkeypatch.setattr(launch, "_BYTES_PER_THREAD", 1)
         monkeypatch.setattr(launch, "_SLICE_BYTES", 8192)
         for name, value in [("SPLIT_BYTES", 1), ("_PIECE_BYTES", 1024), ("_STRIP_BYTES", 1024), ("_SCRATCH_SHARE", 1)]:

@@ -1,1 +1,1 @@
-"""What the tests share: random cases, exact oracles, guard pages and subprocesses."""
+"""What the tests share: random cases, exact oracles, guard pages and golden files."""

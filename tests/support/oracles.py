@@ -8,12 +8,8 @@ import numpy as np
 from .cases import BF16, raw
 
 
-def _flat(function):
-    return lambda x, axes: function(x.reshape(*x.shape[: x.ndim - len(axes)], -1), axis=-1)
-
-
-def _log_sum_exp(x, axis):
-    return np.logaddexp.reduce(x, axis=axis)
+def _on_last_axes(function):
+    return lambda x, axes: np.asarray(function(x.reshape(*x.shape[: x.ndim - len(axes)], -1), axis=-1))
 
 
 def expected_dtype(operation, dtype):
@@ -35,12 +31,10 @@ def exact_reduction(case, x):
     wide = x.astype("f4") if x.dtype == BF16 else x
     if inexact:
         wide = wide.astype("clongdouble" if x.dtype.kind == "c" else "longdouble")
-    function = _log_sum_exp if case.operation == "logsumexp" else getattr(np, case.operation)
+    function = np.logaddexp.reduce if case.operation == "logsumexp" else getattr(np, case.operation)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return np.asarray(
-            einops.reduce(wide, case.pattern, lambda x, a: np.asarray(_flat(function)(x, a)), **case.sizes)
-        )
+        return np.asarray(einops.reduce(wide, case.pattern, _on_last_axes(function), **case.sizes))
 
 
 def assert_reduced(case, x, got):
