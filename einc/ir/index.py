@@ -8,7 +8,7 @@ cancels by ordinary addition. All simplification happens in `Index.__floordiv__`
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import gcd
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from .types import dense_strides
 
@@ -54,7 +54,7 @@ class Index:
         merged: dict[Atom, int] = {}
         for atom, coefficient in terms:
             merged[atom] = merged[atom] + coefficient if atom in merged else coefficient
-        self.terms: Mapping[Atom, int] = {atom: c for atom, c in merged.items() if c}
+        self.terms: Mapping[Atom, int] = {a: c for a, c in merged.items() if c} if 0 in merged.values() else merged
         self.offset = offset
         self.is_linear = Quot not in map(type, self.terms)
 
@@ -68,7 +68,8 @@ class Index:
         terms: list[tuple[Atom, int]] = []
         offset = int(offset)
         for index, weight in zip(indices, weights):
-            terms += [(atom, c * weight) for atom, c in index.terms.items()]
+            for atom, coefficient in index.terms.items():
+                terms.append((atom, coefficient * weight))
             offset += index.offset * weight
         return Index(terms, offset)
 
@@ -145,18 +146,23 @@ class Index:
                 yield atom
 
     def variables(self) -> set[Var]:
+        if self.is_linear:
+            return set(cast("Iterable[Var]", self.terms))
         sums = (self, *(quotient.numerator for quotient in self.quotients()))
         return {atom for index in sums for atom in index.terms if isinstance(atom, Var)}
 
     def substitute(self, values: Mapping[Var, "Index"]) -> "Index":
         """This index with each variable in `values` replaced."""
-
-        def replaced(atom: Atom) -> Index:
-            if isinstance(atom, Quot):
-                return atom.numerator.substitute(values) // atom.divisor
-            return values[atom] if atom in values else Index.of(atom)
-
-        return Index.dot(map(replaced, self.terms), self.terms.values(), self.offset)
+        terms: list[tuple[Atom, int]] = []
+        offset = int(self.offset)
+        for atom, weight in self.terms.items():
+            new = atom.numerator.substitute(values) // atom.divisor if isinstance(atom, Quot) else values.get(atom)
+            if new is None:
+                terms.append((atom, int(weight)))
+            else:
+                terms += [(part, coefficient * weight) for part, coefficient in new.terms.items()]
+                offset += new.offset * weight
+        return Index(terms, offset)
 
     def evaluate(self, values: Mapping[Var, Any]) -> Any:
         """The value at a point. The coordinates may be anything with `+`, `*` and `//`, such as arrays."""

@@ -10,7 +10,8 @@ if TYPE_CHECKING:
 
 
 @cache
-def parser(grammar: str, *starts: str) -> "Lark":
+def parser(grammar: str, *starts: str, has_keywords: bool = True) -> "Lark":
+    """Where a keyword may also be a name, each state needs a lexer of its own, which takes a millisecond to make."""
     with preparing:
         from pkgutil import get_data  # lark loads this anyway, and not `importlib.resources`
 
@@ -18,4 +19,4 @@ def parser(grammar: str, *starts: str) -> "Lark":
 
         text = get_data("einc.grammar", grammar)
         assert text, "the grammars are installed with the package"
-        return Lark(text.decode(), parser="lalr", start=list(starts))
+        return Lark(text.decode(), parser="lalr", lexer="contextual" if has_keywords else "basic", start=list(starts))

@@ -31,7 +31,10 @@ class Iota:
 @dataclass(frozen=True, slots=True)
 class Reshape:
     def source(self, coordinates: Sequence[Index], result: Shape, operand: Shape) -> Sequence[Index]:
-        return unravel(ravel(coordinates, result), operand)
+        if [size for size in result if size != 1] != [size for size in operand if size != 1]:
+            return unravel(ravel(coordinates, result), operand)
+        moving = iter([coordinate for coordinate, size in zip(coordinates, result) if size != 1])
+        return [Index() if size == 1 else next(moving) for size in operand]
 
 
 @dataclass(frozen=True, slots=True)
@@ -167,17 +170,18 @@ class TensorProgram:
                 order[value] = None
             elif value not in order:
                 stack.append((value, True))
-                stack += [(operand, False) for operand in reversed(value.operands)]
+                for operand in reversed(value.operands):
+                    stack.append((operand, False))
         return list(order)
 
     def rewrite(self, rule: Callable[[Value], Value | None], only: Container[Value] | None = None) -> "TensorProgram":
         """One sweep of `rule`, which sees each value after its operands and returns a replacement or None."""
         done: dict[Value, Value] = {}
         for old in self.values():
-            operands = tuple(done[operand] for operand in old.operands)
+            operands = tuple([done[operand] for operand in old.operands])
             new = old if operands == old.operands else Value(old.op, operands, old.type)
             done[old] = (rule(new) if only is None or old in only else None) or new
-        return replace(self, results=tuple(done[result] for result in self.results))
+        return TensorProgram(self.inputs, tuple([done[result] for result in self.results]), self.outputs)
 
     def with_buffers(self, change: Callable[[Buffer], Buffer]) -> "TensorProgram":
         """This program on other buffers of the same types."""

@@ -46,7 +46,7 @@ def require_text(pattern: object) -> None:
 def _parse(text: str, start: str) -> Any:
     if len(text) > MAX_PATTERN_LENGTH:
         raise EinopsError(f"the pattern has {len(text)} characters, and the limit is {MAX_PATTERN_LENGTH}")
-    grammar = parser("pattern.lark", "pattern", "side", "packing")
+    grammar = parser("pattern.lark", "pattern", "side", "packing", has_keywords=False)
     from lark import UnexpectedInput, UnexpectedToken
 
     try:

@@ -1,7 +1,7 @@
 """The body of a kernel: accesses to memory, and the scalar expressions between them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import prod
 
 from ..index import Index, Var
@@ -30,7 +30,8 @@ class Access:
         return self.index.terms.get(loop, 0) * self.unit
 
     def map_indices(self, change: Callable[[Index], Index]) -> "Access":
-        return replace(self, index=change(self.index), piece=None if self.piece is None else change(self.piece))
+        piece = None if self.piece is None else change(self.piece)
+        return Access(self.buffer, self.dtype, change(self.index), self.unit, self.swapped, piece)
 
 
 # The body of a kernel is a graph of expressions, which are compared by identity.
@@ -138,9 +139,11 @@ def free_variables(*roots: Expression) -> dict[Expression, set[Var]]:
     """For every node, the loops that change its value. A scan's serial loops are not counted."""
     free: dict[Expression, set[Var]] = {}
     for node in walk(*roots):
-        found = set().union(*(free[operand] for operand in operands_of(node)))
+        found: set[Var] = set()
+        for operand in operands_of(node):
+            found |= free[operand]
         if isinstance(node, (Load, Gather)):
-            own = node.access.index.variables() | (node.access.piece or Index()).variables()
+            own = node.access.index.variables() | (node.access.piece.variables() if node.access.piece else set())
             found |= own - {node.variable} if isinstance(node, Gather) else own
         elif isinstance(node, Iota):
             found = node.index.variables()

@@ -1,7 +1,7 @@
 """A program of the kernel level: its buffers, and the kernels and library calls that fill them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ..types import Buffer, Shape, TensorType
 from .kernel import Kernel
@@ -95,4 +95,5 @@ class KernelProgram:
         return not self.outputs and all(any(x.name == alias.buffer for x in self.inputs) for alias in self.results)
 
     def map_kernels(self, change: Callable[[Kernel], Kernel]) -> "KernelProgram":
-        return replace(self, steps=tuple(change(step) if isinstance(step, Kernel) else step for step in self.steps))
+        steps = tuple([change(step) if isinstance(step, Kernel) else step for step in self.steps])
+        return KernelProgram(self.inputs, self.outputs, self.temporaries, steps, self.results)
