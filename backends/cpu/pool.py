@@ -41,6 +41,9 @@ _SPIN_CYCLES, _SPIN_POLLS = 250_000, 4000
 #: A workspace up to this size is on the stack, and a larger one is allocated for the call.
 _STACK_BYTES = 8 << 10
 
+#: Code that mostly waits gains nothing from optimisation, and the first call of a process waits for its compilation.
+_AS_WRITTEN = "nounwind noinline optnone"
+
 
 def _seat(pool: Fields, number: Size) -> Fields:
     return _SEAT.at(pool.start + (number + 1) * _SEAT_BYTES)
@@ -114,7 +117,7 @@ def _emit_work(module: Module) -> None:
 
 
 def _emit_worker(module: Module, processor: Processor) -> None:
-    function = module.define("einc_worker", VOID, seat=POINTER)
+    function = module.define("einc_worker", VOID, suffix=_AS_WRITTEN, seat=POINTER)
     seat = _SEAT.at(function.parameters[0])
     pool = _POOL.at(seat.pointer("pool"))
     with function.repeat() as for_ever:
@@ -133,7 +136,9 @@ def _emit_worker(module: Module, processor: Processor) -> None:
 
 def _emit_run(module: Module, processor: Processor) -> None:
     """Run the blocks from `begin` to `end`. Returns 0 for lack of memory."""
-    function = module.define("einc_run", INT64, pool=POINTER, job=POINTER, buffers=POINTER, begin=INT64, end=INT64)
+    function = module.define(
+        "einc_run", INT64, suffix=_AS_WRITTEN, pool=POINTER, job=POINTER, buffers=POINTER, begin=INT64, end=INT64
+    )
     pool_address, job, buffers, begin, end = function.parameters
     pool = _POOL.at(pool_address)
     threads = JOB.at(job)["threads"].intrinsic("smin", pool.read("workers") + 1)

@@ -55,22 +55,22 @@ def can_execute() -> bool:
     return True
 
 
-@cache
-def _initialize() -> None:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-    llvm.initialize_native_asmparser()
-
-
 def _new_target_machine(machine: Machine) -> Any:
-    _initialize()
+    if machine.triple == host().triple:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+    else:
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
+    llvm.initialize_native_asmparser()
     target = llvm.Target.from_triple(machine.triple)
     if machine.triple.startswith("nvptx"):
         return target.create_target_machine(machine.cpu, machine.features, opt=3, codemodel="default")
     if machine.for_linker:
         return target.create_target_machine(machine.cpu, machine.features, opt=2, reloc="pic", codemodel="small")
+    # Level 2 would schedule again after allocating registers, which takes a tenth longer and gains nothing.
     # "jitdefault" reaches any address from any other, and makes llvmlite choose ELF on Windows.
-    return target.create_target_machine(machine.cpu, machine.features, opt=2, codemodel="jitdefault", jit=True)
+    return target.create_target_machine(machine.cpu, machine.features, opt=1, codemodel="jitdefault", jit=True)
 
 
 _target_machine = lru_cache(maxsize=8)(_new_target_machine)
@@ -142,6 +142,7 @@ class Library:
             # An engine owns its target machine, so it cannot share the one that generates code.
             empty = llvm.parse_assembly("")
             self._engine = _engines[id(self)] = llvm.create_mcjit_compiler(empty, _new_target_machine(host()))
+            self._engine.remove_module(empty)  # or the engine would compile it
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
 

@@ -9,6 +9,17 @@ from .types import FLOAT, INT64, POINTER, VOID, Type
 from .values import Operand, Size, Value
 
 
+def _literal(type: Type, number: float) -> str:
+    """For one lane."""
+    if type.is_pointer:
+        return f"inttoptr (i64 {number} to {type.element})" if number else "null"
+    if type.is_float:
+        rounded = struct.unpack("f", struct.pack("f", number))[0] if type[0] == FLOAT else number
+        return "0x" + struct.pack(">d", rounded).hex()
+    half = 1 << type.bits - 1
+    return str((int(number) + half) % (2 * half) - half)
+
+
 class Carry:
     """Values that a loop or a branch updates. Assign to `values` inside it, and read them after it."""
 
@@ -47,45 +58,43 @@ class Function:
         self._numbers = count()
         #: Compute addresses outside the loops that do not change them. LLVM would not, once registers run short.
         self.hoists = False
-        #: For each open loop, the line that enters it.
-        self._entries: list[int] = []
+        #: For each open loop, the lines that will come just before it, and the scope that they are in.
+        self._entries: list[tuple[list[str], dict[str, Value]]] = []
+        #: For the function and each open loop or branch, the movable instructions that it holds, by their text.
+        self._scopes: list[dict[str, Value]] = [{}]
 
     def __str__(self) -> str:
         return "\n".join([*self.lines, "}", ""])
 
     # Values
 
-    def instruction(self, type: Type, text: str, *operands: Value) -> Value:
-        """Naming the operands says that the instruction may run as soon as they are known."""
-        name, depth = f"%v{next(self._numbers)}", len(self._entries)
-        if (
-            self.hoists
-            and operands
-            and not type.lanes
-            and (needed := max(operand.depth for operand in operands)) < depth
-        ):
-            *before, jump = self.lines[self._entries[needed]].split("\n")
-            self.lines[self._entries[needed]] = "\n".join([*before, f"  {name} = {text}", jump])
-            return Value(self, type, name, needed)
+    def instruction(self, type: Type, text: str) -> Value:
+        name = f"%v{next(self._numbers)}"
         self.lines.append(f"  {name} = {text}")
-        return Value(self, type, name, depth)
+        return Value(self, type, name, len(self._entries))
+
+    def movable(self, type: Type, text: str, *operands: Value) -> Value:
+        """An instruction that may run as soon as its operands are known, and need run only once."""
+        if type.lanes or not self.hoists:
+            return self.instruction(type, text)
+        for scope in self._scopes:
+            if text in scope:
+                return scope[text]
+        if (depth := max([operand.depth for operand in operands])) >= len(self._entries):
+            return self._scopes[-1].setdefault(text, self.instruction(type, text))
+        name, (hoisted, scope) = f"%v{next(self._numbers)}", self._entries[depth]
+        hoisted.append(f"  {name} = {text}")
+        return scope.setdefault(text, Value(self, type, name, depth))
 
     def statement(self, text: str) -> None:
         self.lines.append(f"  {text}")
 
-    def constant(self, type: Type, number: float | Sequence[float]) -> Value:
+    def constant(self, type: Type, number: float | list[int] | list[float]) -> Value:
         """One number for every lane, or a number for each."""
-        if isinstance(number, Sequence):
-            return Value(self, type, f"<{', '.join(str(self.constant(type[0], n)) for n in number)}>")
-        if type.lanes:
-            return Value(self, type, f"splat ({self.constant(type[0], number)})")
-        if type.is_pointer:
-            return Value(self, type, f"inttoptr (i64 {number} to {type})" if number else "null")
-        if type.is_float:
-            rounded = struct.unpack("f", struct.pack("f", number))[0] if type == FLOAT else number
-            return Value(self, type, "0x" + struct.pack(">d", rounded).hex())
-        half = 1 << type.bits - 1
-        return Value(self, type, str((int(number) + half) % (2 * half) - half))
+        if isinstance(number, list):
+            return Value(self, type, f"<{', '.join([f'{type.element} {_literal(type, n)}' for n in number])}>")
+        literal = _literal(type, number)
+        return Value(self, type, f"splat ({type.element} {literal})" if type.lanes else literal)
 
     def value(self, size: Operand, type: Type = INT64) -> Value:
         return size if isinstance(size, Value) else self.constant(type, size)
@@ -128,7 +137,7 @@ class Function:
     def call(self, callee: str | Value, result: Type, *arguments: Value) -> Value:
         """Call a function pointer, or a function by name. One that the module does not define is declared."""
         if isinstance(callee, str) and all(function.name != callee for function in self.module.functions):
-            self.module.lines[f"declare {result} @{callee}({', '.join(str(a.type) for a in arguments)})"] = None
+            self.module.lines[f"declare {result} @{callee}({', '.join([a.type.text for a in arguments])})"] = None
         target = f"@{callee}" if isinstance(callee, str) else callee.name
         text = f"call {result} {target}({', '.join(map(str, arguments))})"
         if result != VOID:
@@ -169,7 +178,9 @@ class Function:
         weights = ', !prof !{!"branch_weights", i32 1, i32 2000}' * unlikely
         self.statement(f"br {condition}, label %{body}, label %{after}{weights}")
         self._enter(body)
+        self._scopes.append({})
         yield
+        self._scopes.pop()
         self.statement(f"br label %{after}")
         self._join(after, carry, skipped, (self.block, carry.values))
 
@@ -177,15 +188,17 @@ class Function:
     def repeat(self, carry: Carry | None = None) -> Iterator[list[Value]]:
         """A do-while loop. The body appends one condition to the list it is given, and runs again if that holds."""
         carry, body, after = carry or Carry(()), self._label("loop"), self._label("done")
-        before, initial = self.block, carry.values
-        self._entries.append(len(self.lines))
+        before, initial, jump = self.block, carry.values, len(self.lines)
+        self._entries.append(([], self._scopes[-1]))
+        self._scopes.append({})
         self.statement(f"br label %{body}")
         self._enter(body)
         first_phi = len(self.lines)
         carry.values = phis = tuple(self.instruction(value.type, "") for value in initial)
         again: list[Value] = []
         yield again
-        self._entries.pop()
+        self.lines[jump] = "\n".join([*self._entries.pop()[0], self.lines[jump]])
+        self._scopes.pop()
         for line, (start, phi, last) in enumerate(zip(initial, phis, carry.values), first_phi):
             self.lines[line] += f"phi {phi.type} [{start.name}, %{before}], [{last.name}, %{self.block}]"
         self.statement(f"br {again[0]}, label %{body}, label %{after}")

@@ -1,29 +1,37 @@
 """LLVM's scalar and vector types."""
 
-from dataclasses import dataclass
+from functools import cache
 
 
-@dataclass(frozen=True, slots=True)
 class Type:
-    """A scalar type, or with `lanes` a vector of them. `INT32[8]` is `<8 x i32>`, and `INT32[0]` is `i32`."""
+    """A scalar type, or with `lanes` a vector of them. `INT32[8]` is `<8 x i32>`, and `INT32[0]` is `i32`.
+
+    Every instruction compares and prints some, so there is one object for each, which has its text ready.
+    """
+
+    __slots__ = ("bits", "element", "is_float", "is_pointer", "lanes", "text")
 
     element: str
     bits: int
-    lanes: int = 0
+    lanes: int
+    is_float: bool
+    is_pointer: bool
+    text: str
+
+    def __new__(cls, element: str, bits: int, lanes: int = 0) -> "Type":
+        if known := _TYPES.get((element, lanes)):
+            return known
+        new = super().__new__(cls)
+        new.element, new.bits, new.lanes = element, bits, lanes
+        new.is_float, new.is_pointer = element in ("half", "float", "double"), element.startswith("ptr")
+        new.text = f"<{lanes} x {element}>" if lanes else element
+        return _TYPES.setdefault((element, lanes), new)
 
     def __getitem__(self, lanes: int) -> "Type":
-        return Type(self.element, self.bits, lanes)
+        return _TYPES.get((self.element, lanes)) or Type(self.element, self.bits, lanes)
 
     def __str__(self) -> str:
-        return f"<{self.lanes} x {self.element}>" if self.lanes else self.element
-
-    @property
-    def is_float(self) -> bool:
-        return self.element in ("half", "float", "double")
-
-    @property
-    def is_pointer(self) -> bool:
-        return self.element.startswith("ptr")
+        return self.text
 
     @property
     def nbytes(self) -> int:
@@ -35,6 +43,10 @@ class Type:
         return (f"v{self.lanes}" if self.lanes else "") + f"{'f' if self.is_float else 'i'}{self.bits}"
 
 
+_TYPES: dict[tuple[str, int], Type] = {}
+
+
+@cache
 def integer(bits: int) -> Type:
     return Type(f"i{bits}", bits)
 

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 _SIGNED = {"<": "slt", "<=": "sle", ">": "sgt", ">=": "sge", "==": "eq", "!=": "ne"}
 _ORDERED = {"<": "olt", "<=": "ole", ">": "ogt", ">=": "oge", "==": "oeq", "!=": "une"}
 
+#: What addresses are made of, and cannot trap.
+_HARMLESS = ("add", "sub", "mul", "and", "or")
+
 
 class Value:
     """An SSA value or a constant. Comparisons are signed, and `//`, `%` and `>>` are unsigned."""
@@ -24,7 +27,7 @@ class Value:
         self.depth = depth
 
     def __str__(self) -> str:
-        return f"{self.type} {self.name}"
+        return f"{self.type.text} {self.name}"
 
     def __bool__(self) -> bool:
         raise TypeError("a run-time value cannot steer the emitter: use Function.when or select")
@@ -35,8 +38,10 @@ class Value:
 
     def binary(self, opcode: str, other: "Operand") -> "Value":
         other = self.like(other)
-        operands = (self, other) if opcode in ("add", "sub", "mul") else ()
-        return self.function.instruction(self.type, f"{opcode} {self}, {other.name}", *operands)
+        text = f"{opcode} {self.type.text} {self.name}, {other.name}"
+        if opcode in _HARMLESS or (opcode == "udiv" and other.name.isdecimal() and other.name != "0"):
+            return self.function.movable(self.type, text, self, other)
+        return self.function.instruction(self.type, text)
 
     def _arithmetic(self, opcode: str, other: "Operand", neutral: int) -> "Value":
         if self.type.is_float:
@@ -49,7 +54,7 @@ class Value:
             if not isinstance(other, Value) and other == 0:
                 return self
             offset = self.function.value(other)
-            return self.function.instruction(self.type, f"getelementptr i8, {self}, {offset}", self, offset)
+            return self.function.movable(self.type, f"getelementptr i8, {self}, {offset}", self, offset)
         return self._arithmetic("add", other, 0)
 
     def __sub__(self, other: "Operand") -> "Value":
@@ -101,7 +106,7 @@ class Value:
         opcode, names = ("fcmp", _ORDERED) if self.type.is_float else ("icmp", _SIGNED)
         other = self.like(other)
         text = f"{opcode} {names.get(predicate, predicate)} {self}, {other.name}"
-        return self.function.instruction(BIT[self.type.lanes], text, self, other)
+        return self.function.movable(BIT[self.type.lanes], text, self, other)
 
     def __lt__(self, other: "Operand") -> "Value":
         return self.compare("<", other)
@@ -126,7 +131,7 @@ class Value:
         typed = next((x for x in (chosen, otherwise) if isinstance(x, Value)), None)
         model = self.function.value(chosen) if typed is None else typed
         chosen, otherwise = model.like(chosen), model.like(otherwise)
-        return self.function.instruction(model.type, f"select {self}, {chosen}, {otherwise}", self, chosen, otherwise)
+        return self.function.movable(model.type, f"select {self}, {chosen}, {otherwise}", self, chosen, otherwise)
 
     def convert(self, opcode: str, element: Type) -> "Value":
         """A conversion of each lane, such as `zext` or `fptrunc`."""
@@ -153,7 +158,7 @@ class Value:
         """The given lanes of this vector followed by `other`. None is a lane that does not matter."""
         if list(lanes) == list(range(self.type.lanes)):
             return self
-        mask = ", ".join("i32 poison" if lane is None else f"i32 {lane}" for lane in lanes)
+        mask = ", ".join(["i32 poison" if lane is None else f"i32 {lane}" for lane in lanes])
         second = "poison" if other is None else other.name
         text = f"shufflevector {self}, {self.type} {second}, <{len(lanes)} x i32> <{mask}>"
         return self.function.instruction(self.type[len(lanes)], text)
