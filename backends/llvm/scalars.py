@@ -16,6 +16,7 @@ from .builder import DOUBLE, FLOAT, HALF, INT8, INT16, INT32, INT64, Function, T
 from .formulas import Number as Number
 from .formulas import Rows, Term
 from .maths import Maths
+from .maths.exponentials import exp_up_to_zero
 from .maths.tools import INFINITY_BITS as INFINITY_BITS
 
 _QUIET_NAN_BITS = {F16: 0x7E00, BF16: 0x7FC0}
@@ -79,7 +80,7 @@ class Scalars:
         """
         for number in leaves.values():
             lanes, function = number[0].type.lanes, number[0].function
-        rows = Rows(Maths(self.native_fma))
+        rows = Rows(maths := Maths(self.native_fma))
         terms: dict[tuple[int, bool], Term] = {}
 
         def term(node: Expression, *, any_nan: bool = True) -> Term:
@@ -103,6 +104,8 @@ class Scalars:
             if node.op is CAST:
                 (source,) = map(term, node.operands)
                 return Term(rows, self.cast(source.number, source.dtype, node.dtype), node.dtype)
+            if node.op.name == "exp" and _is_below_peak(node.operands[0]):
+                return Term(rows, (exp_up_to_zero(maths, *operand(node.operands[0]).number),), node.dtype)
             return rows.apply(node.op, [*map(operand, node.operands)])
 
         return term(expression, any_nan=any_nan).stored
@@ -178,6 +181,14 @@ def truth(number: Number, dtype: DType) -> Value:
 
 def _computes_nans(node: Expression) -> bool:
     return isinstance(node, Fold | Scan) or (isinstance(node, Apply) and not node.op.keeps_nans)
+
+
+def _is_below_peak(node: Expression) -> bool:
+    """Whether it is `x - max(x)`, which is how every softmax keeps its exponentials in range."""
+    match node:
+        case Apply(op, (x, Fold(reduction, _, operand)), dtype) if op.name == "subtract" and dtype.kind == "float":
+            return reduction.name == "max" and operand is x
+    return False
 
 
 def _constant(function: Function, dtype: DType, bits: int, lanes: int) -> Number:

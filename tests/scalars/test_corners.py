@@ -12,8 +12,9 @@ from mpmath import mp
 
 from einc.backends.cpu.machine import host_processor
 from einc.ir import tensors
-from einc.ir.scalars import CAST, SCALAR_OPS
+from einc.ir.scalars import CAST, REDUCTIONS, SCALAR_OPS
 from einc.ir.types import BF16, BOOL, C64, DTYPES, F16, F32, F64, I32, TensorType, bits, bits_of
+from tests.passes.test_graphs import spread as broadcast_reduction
 
 from . import fitting
 from .oracles import assert_within_bound, by_mpmath, precise
@@ -93,6 +94,24 @@ def test_angles_next_to_a_quarter_turn_keep_their_digits(dtype, target, configur
     row, angles = SCALAR_OPS["tan"], hardest_angles(dtype)
     got = (on_gpu if target == "cuda" else on_cpu)(partial(call, "tan"), [angles])
     assert_within_bound(row, [angles], got, by_mpmath(row, angles))
+
+
+@pytest.mark.parametrize("dtype", [F32, F64], ids=str)
+@pytest.mark.parametrize("target", ["", "x86-64"])
+def test_exp_below_a_maximum_has_the_bits_of_any_other(dtype, target, configure):
+    configure(cpu=target if host_processor().is_x86 else "")
+    rng = np.random.default_rng(0)
+    ties = (np.arange(1100) + 0.5) * np.log(2)
+    sizes = [corners(dtype), spread(rng, dtype, 9000), ties, rng.uniform(0, 140, 9000), rng.uniform(700, 1100, 9000)]
+    gaps = -np.abs(np.concatenate(sizes, dtype=dtype.numpy))
+    pairs = np.stack([gaps, np.zeros_like(gaps)] * 8, axis=1)
+
+    def least(x, below):
+        terms = call("exp", call("subtract", x, broadcast_reduction(x, "max", 1)) if below else x)
+        return tensors.reduce(terms, REDUCTIONS["min"], [1])
+
+    below, plain = (on_cpu(partial(least, below=below), [pairs]) for below in (True, False))
+    assert below.tobytes() == plain.tobytes()
 
 
 def test_fusing_changes_no_bit_of_a_nan():

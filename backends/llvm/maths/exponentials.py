@@ -77,16 +77,25 @@ def exp(m: Maths, x: Value, factor: float = 1.0) -> Value:
 
 
 def decay(m: Maths, x: Value, low: Value | None = None) -> Value:
-    """exp(x + low) with no branch, for x from -1.1 `_reach` to 0. One scale covers that half of the range."""
-    lift = format_of(x).bias // 2
-    parts = Reduced(m, x, lift)
+    """exp(x + low) with no branch, for x from -`_floor` to 0. One scale covers that half of the range."""
+    parts = Reduced(m, x, lift := _lift(x))
     r = parts.corrected(parts.head) if low is None else parts.head + parts.corrected(low)
     return parts.exp(r, 2.0**-lift) * parts.power()
 
 
-def exp_of_negated(m: Maths, size: Value) -> Value:
-    """For a size that is not negative."""
-    return decay(m, -at_most(size, _reach(size)))
+def _lift(x: Value) -> int:
+    """It is even, so that n rounds as it does in `exp`."""
+    return (format_of(x).bias + 1) // 2
+
+
+def _floor(x: Value) -> float:
+    """Here the scale of `decay` is exactly 0. A product that underflows to 0 would be slow, and masks have many."""
+    return (format_of(x).bias + _lift(x)) * math.log(2)
+
+
+def exp_up_to_zero(m: Maths, x: Value) -> Value:
+    """The bits of `exp`, for an x that is not positive."""
+    return decay(m, at_least(x, -_floor(x)))
 
 
 def _saturation(x: Value) -> float:
@@ -123,5 +132,5 @@ def tanh(m: Maths, x: Value) -> Value:
 
 
 def sigmoid(m: Maths, x: Value) -> Value:
-    small = exp_of_negated(m, absolute(x))
+    small = exp_up_to_zero(m, -absolute(x))
     return (x < 0.0).select(small, 1.0) / (small + 1.0)

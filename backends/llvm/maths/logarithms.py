@@ -6,7 +6,7 @@ from fractions import Fraction
 from ..builder import Value
 from .coefficients import LOG
 from .constants import LN2, LN10
-from .exponentials import exp_of_negated, ln2_parts
+from .exponentials import exp_up_to_zero, ln2_parts
 from .tools import Maths, absolute, as_float, format_of, rarely, with_sign
 
 __all__ = ["acosh", "asinh", "atanh", "log", "log1p", "log2", "log10", "logaddexp"]
@@ -84,7 +84,7 @@ def log1p(m: Maths, x: Value) -> Value:
 
 def logaddexp(m: Maths, x: Value, y: Value) -> Value:
     gap = x.equals(y).select(0.0, absolute(x - y))  # equal infinities are no NaN
-    return (x > y).select(x, y) + _log1p(m, exp_of_negated(m, gap))
+    return (x > y).select(x, y) + _log1p(m, exp_up_to_zero(m, -gap))
 
 
 def asinh(m: Maths, x: Value) -> Value:
