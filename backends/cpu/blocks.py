@@ -27,6 +27,9 @@ _STRIP_BYTES = 32 << 10
 #: Below it NumPy can follow a kernel's order, so a float sum needs no LLVM.
 SPLIT_BYTES = 1 << 20
 
+#: Up to this size a reduction's input is taken to come from the caches. The bits must not depend on their real size.
+CACHED_BYTES = 24 << 20
+
 #: Enough pieces to balance many threads, each large enough that joining them costs nothing.
 _PIECES, _PIECE_BYTES = 64, 256 << 10
 
@@ -34,26 +37,46 @@ _PIECES, _PIECE_BYTES = 64, 256 << 10
 _LARGEST_PIECE_BYTES = 64 << 20
 
 #: The strips of the pieces are written and read again, so they must stay a small part of the traffic.
-_MOST_SCRATCH_BYTES, _SCRATCH_SHARE = 1 << 20, 32
+_MOST_SCRATCH_BYTES, _SCRATCH_SHARE = 1 << 20, 128
 
 #: Work that fits the caches is cut into at least this many blocks, so that threads can share it.
 _LEAST_BLOCKS = 4
 
+#: A staged block is copied out this many times before it is built again, which makes building it nearly free.
+#: The larger number applies where that still leaves blocks to share.
+_FEW_COPIES, _MANY_COPIES = 16, 64
 
-def for_map(tile: Box, read: Walk, write: Walk, loops: Sequence[Var], *, staged: bool) -> Box:
-    """Lengthen whichever of the input's and the output's runs is shorter, while the block fits the cache."""
+
+def for_map(
+    tile: Box, read: Walk, write: Walk, loops: Sequence[Var], repeats: Sequence[Var], *, staged: bool, copies: int = 1
+) -> Box:
+    """Lengthen whichever of the input's and the output's runs is shorter, while the block fits the cache.
+
+    The input's run counts once for each time that it is written: along `repeats`, and in the block's `copies`.
+    """
     itemsize, block = max(read.itemsize, write.itemsize), dict(tile)
     total = prod(loop.extent for loop in loops) * itemsize
     most = min(cache_bytes(2) * 3 // 8, 384 << 10) if staged else cache_bytes(1)
-    most = min(most, max(total // _LEAST_BLOCKS, 4 * _LEAST_BYTES))
+    most = min(most, max(total * copies // _LEAST_BLOCKS, 4 * _LEAST_BYTES))
     while volume(block) * itemsize <= most * 2 // 3:
-        runs = [(covered, loop) for covered, loop in (write.lines(block), read.lines(block)) if loop]
+        (in_run, in_loop), uses = read.lines(block), copies * prod(block.get(loop, 1) for loop in repeats)
+        runs = [(covered, loop) for covered, loop in (write.lines(block), (in_run * uses, in_loop)) if loop]
         covered, loop = min(runs, key=lambda run: run[0], default=(RUN_BYTES, None))
         if loop is None or covered >= RUN_BYTES or (staged and _next_block_continues(block, read, write)):
             break
         _grow(block, loop)
     fill(block, loops, (_LEAST_BYTES if staged else most // 2) // itemsize)
     return block
+
+
+def for_copies(repeats: Sequence[Var]) -> Box:
+    """How many steps of each loop that only repeats a staged block are served by building it once."""
+    copies: Box = {}
+    wanted = min(max(prod(loop.extent for loop in repeats) // (2 * _LEAST_BLOCKS), _FEW_COPIES), _MANY_COPIES)
+    for loop in reversed(repeats):
+        parts = max(loop.extent * volume(copies) // wanted, 1)
+        copies[loop] = -(-loop.extent // parts)
+    return copies
 
 
 def _next_block_continues(block: Box, read: Walk, write: Walk) -> bool:
@@ -75,7 +98,11 @@ def for_fold(tile: Box, read: Walk, write: Walk, kept: Sequence[Var], folded: Se
     count = prod(loop.extent for loop in folded)
     outputs = prod(loop.extent for loop in kept)
     most = min(_STRIP_BYTES // max(state_bytes, 1), 4 * _STRIP_BYTES // write.itemsize)
-    most = min(most, max(outputs // _LEAST_BLOCKS, 1)) if outputs * count * read.itemsize < SPLIT_BYTES else most
+    nbytes, share = outputs * count * read.itemsize, max(outputs // _LEAST_BLOCKS, 1)
+    if not state_bytes or nbytes < SPLIT_BYTES:  # then only the outputs can be shared out
+        most = min(most, share)
+    elif nbytes <= CACHED_BYTES:  # shorter runs cost less there than passing strips between cores does
+        most = min(most, max(share, 2 * RUN_BYTES // read.itemsize))
 
     def size() -> int:
         return volume(block) // count

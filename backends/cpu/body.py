@@ -4,7 +4,9 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, partial
 
 from einc.ir.index import Index, Var
-from einc.ir.kernels import Access, Constant, Expression, Fold, Gather, Iota, Load, Scan, operands_of
+from einc.ir.kernels import Access, Apply, Constant, Expression, Fold, Gather, Iota, Load, Scan, operands_of
+from einc.ir.scalars import CAST
+from einc.ir.types import U8, U16
 
 from ..llvm.builder import INT64, Value
 from ..llvm.quotients import as_product
@@ -118,17 +120,33 @@ class Body:
         """The tile of a gather or a scatter. Points that have one position still lie together, and move as vectors."""
         nest, moving = self.nest, self.nest.free[position]
         extent = nest.function.value(nest.arguments.size(variable.extent))
-        positions = [clamp(x, extent.splat(x.type.lanes)) for (x,) in self.values(position, corner)]
-        places = [(point, x, n) for points, x in zip(self.groups, positions) for n, point in enumerate(points)]
-        lanes = {_along(moving, point): (vector, n) for point, vector, n in reversed(places)}
+        if _is_short_number(position):  # each is read quicker than a vector of them is taken apart
+
+            def at(row: Row) -> Value:
+                return clamp(Body(nest, [[dict(row)]]).values(position, corner)[0][0].lane(0), extent)
+
+        else:
+            positions = [clamp(x, extent.splat(x.type.lanes)) for (x,) in self.values(position, corner)]
+            places = [(point, x, n) for points, x in zip(self.groups, positions) for n, point in enumerate(points)]
+            lanes = {_along(moving, point): partial(vector.lane, n) for point, vector, n in reversed(places)}
+
+            def at(row: Row) -> Value:
+                return lanes[row]()
 
         @cache
         def start(row: Row) -> Callable[[Row], Value]:
-            vector, lane = lanes[row]
-            return nest.window(access, corner | {variable: vector.lane(lane)}).address
+            return nest.window(access, corner | {variable: at(row)}).address
 
         fixed = {loop: stride for loop, stride in nest.fixed_strides(access).items() if loop not in moving}
         return Window(access.dtype, access.swapped, fixed, lambda row: start(_along(moving, dict(row)))(row))
+
+
+def _is_short_number(position: Expression) -> bool:
+    """Whether it is an unsigned number of one or two bytes straight from memory, as a table's index is."""
+    match position:
+        case Apply(op, (Load() as load,)):
+            return op is CAST and load.dtype in (U8, U16)
+    return False
 
 
 def _along(loops: Collection[Var], point: Point) -> Row:

@@ -6,8 +6,8 @@ an inner one they share an output, and are joined at the end. A tile may hold bo
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import reduce
-from itertools import accumulate, pairwise
+from functools import cache, reduce
+from itertools import accumulate, chain, pairwise
 from math import prod
 
 from einc.ir.index import Var
@@ -15,12 +15,15 @@ from einc.ir.kernels import Apply, Fold, operands_of, walk
 from einc.passes.classify import main_load
 
 from ..llvm.accumulators import Accumulator, State, accumulator
-from ..llvm.builder import Carry, Size, Value
+from ..llvm.builder import Carry, Size, Type, Value, integer
 from ..llvm.scalars import Number
 from .body import Body, Kept
 from .nest import Corner, Nest, points_of
 from .stages import folded_loads
 from .vectors import Point
+
+#: Registers can hold such a state twice, as it is before and after a step.
+_SMALL_STATE_BYTES = 128
 
 
 class StateCarry(Carry):
@@ -46,9 +49,12 @@ class Folding:
     def __init__(self, nest: Nest, folds: Sequence[Fold], kept: Sequence[Var]) -> None:
         """`kept` are the parallel loops that have lanes."""
         self.nest, self.folds, self.function, self.geometry = nest, folds, nest.function, nest.geometry
-        self.accumulators = [accumulator(fold, nest.scalars, nest.kernel.value) for fold in folds]
+        self._ascends = bool(self.geometry.options.get("ascending"))
+        self.accumulators = [accumulator(f, nest.scalars, nest.kernel.value, ascending=self._ascends) for f in folds]
+        #: What pays in a bare fold does not among the other work of a kernel of rows.
+        self._is_bare = not nest.kernel.schedule or nest.kernel.schedule.kind != "rows"
         for each in self.accumulators:
-            each.ascending = bool(self.geometry.options.get("ascending"))
+            each.adds_by_fma = self._is_bare and nest.processor.is_zen and nest.processor.native_fma
         #: The innermost loop of the fold that is left for run time.
         self.walk = self.geometry.walked[-1] if self.geometry.walked else None
         # Lanes lie in the order of the input, so that loading them takes the fewest shuffles.
@@ -84,37 +90,59 @@ class Folding:
     def group(self, body: Body, corner: Corner, start: Size, stop: Size) -> State:
         """The wide state of the walked loop's steps from `start` to `stop`."""
         state = self._steps(body.fork(), corner, start, stop)
-        return tuple(part for each, group in self._narrow(state) for part in each.widen(group))
+        state = tuple(part for each, group in self._narrow(state) for part in each.widen(group))
+        return (state[0], self._positions(body, corner, start, stop, state[1])) if self._ascends else state
+
+    def _positions(self, body: Body, corner: Corner, start: Size, stop: Size, numbers: Value) -> Value:
+        """For each lane, the fold's position at the group's step of that number."""
+        position, lanes = self.folds[0].position, self.geometry.lanes
+        assert position is not None and self.walk
+        stride = self.nest.arguments.size(position.coefficient(self.walk))
+        first, last, stride = (self.function.value(n).splat(len(self.lanes)) for n in (start, stop - lanes, stride))
+        at = (first + numbers * lanes).intrinsic("smin", last)
+        return body.index(position, corner | {self.walk: 0}, self.lanes) + at * stride
 
     def _steps(self, body: Body, corner: Corner, start: Size, stop: Size) -> State:
         function, walk, lanes = self.function, self.walk, self.geometry.lanes
         empty = tuple(part for each in self.accumulators for part in each.start(function, len(self.lanes)))
         if walk is None or self.nest.is_whole(walk):
-            return self.step(empty, body, corner)
+            return self.step(empty, body, corner, start)
         body.hoist([fold.operand for fold in self.folds], corner, [walk])
         carry = StateCarry(empty)
         if lanes == 1:
             with function.loop(start, stop, carry=carry) as at:
-                carry.state = self.step(carry.state, body, corner | {walk: at})
+                carry.state = self.step(carry.state, body, corner | {walk: at}, start)
             return carry.state
+        # The last step moves back to stay inside the array, and its first lanes are then repeats.
+        last, repeats_count = stop - lanes, not all(each.ignores_repeats for each in self.accumulators)
+        if not self._is_bare and (not repeats_count or sum(part.type.nbytes for part in empty) <= _SMALL_STATE_BYTES):
+            # A second copy of the body for that step would take as long to compile as the loop does.
+            with function.loop(start, stop, lanes, carry) as at:
+                before = carry.state
+                carry.state = self.step(before, body, corner | {walk: function.minimum(at, last)}, start)
+            return self._without_repeats(before, carry.state, stop - at) if repeats_count else carry.state
         ragged = function.value(stop) & lanes - 1
         with function.guarded_loop(start, stop - ragged, lanes, carry) as at:
-            carry.state = self.step(carry.state, body.fork(), corner | {walk: at})
-        # The last step moves back to stay inside the array, and its first lanes are then repeats.
+            carry.state = self.step(carry.state, body.fork(), corner | {walk: at}, start)
         with function.when(ragged.differs(0), carry):
             before = carry.state
-            after = self.step(before, body, corner | {walk: stop - lanes})
-            carry.state = tuple(self._is_last(walk, ragged, new).select(new, old) for old, new in zip(before, after))
+            carry.state = self._without_repeats(before, self.step(before, body, corner | {walk: last}, start), ragged)
         return carry.state
 
-    def _is_last(self, walk: Var, count: Value, like: Value) -> Value:
-        """Which lanes are among the last `count` steps of the walked loop. Masks of `like`'s width need no resizing."""
-        type = like.bits.type
-        from_end = self.function.constant(type, [self.geometry.lanes - 1 - lane[walk] for lane in self.lanes])
-        return from_end < count.resize(type[0]).splat(type.lanes)
+    def _without_repeats(self, before: State, after: State, count: Value) -> State:
+        """`after` in the lanes of the last `count` steps. Each mask has its part's width, and needs no resizing."""
+        assert self.walk
+        from_end = [self.geometry.lanes - 1 - lane[self.walk] for lane in self.lanes]
 
-    def step(self, state: State, body: Body, corner: Corner) -> State:
-        """Fold one tile: each point of its unrolled loops in turn."""
+        @cache
+        def is_new(type: Type) -> Value:
+            return self.function.constant(type, from_end) < count.resize(type[0]).splat(type.lanes)
+
+        types = (integer(part.type.bits)[part.type.lanes] for part in after)
+        return tuple(is_new(type).select(new, old) for type, old, new in zip(types, before, after))
+
+    def step(self, state: State, body: Body, corner: Corner, start: Size) -> State:
+        """Fold one tile of the group that begins at `start`: each point of its unrolled loops in turn."""
         self.nest.prefetch(corner, [point for points in self.groups for point in points], self.prefetched)
         for node, window in self.keeps.items():
             self.nest.vectors.store_groups(window(corner), self.groups, body.values(node, corner))
@@ -123,10 +151,15 @@ class Folding:
         following: State = ()
         for fold, (each, group) in zip(self.folds, self._narrow(state)):
             for points, element in zip(self.groups, body.elements(fold, corner)):
-                position = None if fold.position is None else body.index(fold.position, corner, points)
-                group = each.step(group, element, position)
+                group = each.step(group, element, self._position(fold, body, corner, points, start))
             following += group
         return following
+
+    def _position(self, fold: Fold, body: Body, corner: Corner, points: Sequence[Point], start: Size) -> Value | None:
+        if self._ascends and self.walk:  # the number of the step, of which a ragged last one has moved back
+            lanes = self.geometry.lanes
+            return self.function.value(corner.get(self.walk, 0) - start + lanes - 1) >> lanes.bit_length() - 1
+        return None if fold.position is None else body.index(fold.position, corner, points)
 
     def finish(self, state: State) -> tuple[list[Point], list[Number]]:
         """Join the lanes that share an output. Gives the outputs, and each fold's results."""
@@ -142,7 +175,10 @@ class Folding:
     def _join(self, lanes: list[Point], state: State, loop: Var, parts: int, steps: int) -> tuple[list[Point], State]:
         """Cut the lanes into parts of so many steps of a loop, and merge the parts in order."""
         groups = [[n for n, lane in enumerate(lanes) if lane[loop] // steps == part] for part in range(parts)]
-        states = zip(*(self.nest.vectors.regroup(vector, groups) for vector in state))
+        if len(lanes).bit_count() == 1 and list(chain(*groups)) == list(range(len(lanes))):
+            states = zip(*(map(vector.shuffle, groups) for vector in state))
+        else:
+            states = zip(*(self.nest.vectors.regroup(vector, groups) for vector in state))
         return [lanes[n] for n in groups[0]], reduce(self.merge, states)
 
     def spread(self, outputs: Sequence[Point], total: Number, fold: Fold, points: Sequence[Point]) -> Number:

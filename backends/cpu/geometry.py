@@ -26,6 +26,10 @@ def state_bytes(node: Fold | Scan) -> int:
     return (accumulator(node, scalars) if isinstance(node, Fold) else RunningTotal(node, scalars)).state_bytes
 
 
+def register_bytes(fold: Fold) -> int:
+    return accumulator(fold, Scalars(native_half=False)).register_bytes
+
+
 def scan_of(kernel: Kernel) -> Scan | None:
     return next((node for node in kernel.nodes if isinstance(node, Scan)), None)
 
@@ -76,7 +80,7 @@ class Geometry:
         self.unrolled = () if self.joined else folded[len(self.walked) :]
         #: The fold's loops that blocks cut.
         self.cut = self.walked if self.options.get("split") else ()
-        #: Loops that only repeat a staged block, which is built once and streamed out for each of their steps.
+        #: Loops that only repeat a staged block, which is built once and copied out for each of their steps.
         rows = kernel.loops[: -self.options["staged"]] if self.options.get("staged") else ()
         self.repeats = [v for v in rows if self.tile[v] == 1 and only_repeats(kernel, v)]
         self.lanes = self.tile[self.walked[-1]] if self.walked else 1
@@ -188,6 +192,9 @@ def describe(kernel: Kernel) -> str:
     tile = " x ".join(f"{size} {name}" for name, size in kernel.schedule.tile.items()) or "one element"
     blocks = known(geometry.kept_blocks * geometry.pieces)
     notes = [f"tiles of {tile}", f"{blocks} block{'s' * (blocks != 1)}"]
-    notes += ["streaming stores"] * bool(geometry.options.keys() & {"staged", "streamed"})
+    if "cached" in geometry.options:
+        notes.append("each built once and copied")
+    elif geometry.options.keys() & {"staged", "streamed"}:
+        notes.append("streaming stores")
     notes += [f"each output in {geometry.pieces} pieces"] * bool(geometry.cut)
     return f"{kernel.schedule.kind.replace('_', ' ')}: {', '.join(notes)}"

@@ -1,7 +1,7 @@
 """The processor that code is generated for, and the sizes of the host's caches."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -58,6 +58,10 @@ class Processor:
         return self.architecture == _X86
 
     @property
+    def is_zen(self) -> bool:
+        return self.machine.cpu.startswith("znver")
+
+    @property
     def vector_bytes(self) -> int:
         return 64 if "avx512bw" in self.features else 32 if "avx2" in self.features else 16
 
@@ -68,7 +72,12 @@ class Processor:
     @property
     def streams_partial_lines(self) -> bool:
         """Whether streaming a part of a line is known to beat reading the line first. It does on AMD's CPUs."""
-        return "sse4a" in self.features
+        return self.is_zen
+
+    @property
+    def has_fast_memcpy(self) -> bool:
+        """Whether to leave long runs to `memcpy`. It is twice as fast as a loop on Zen 5, and slower on Zen 3."""
+        return self.machine.cpu not in ("znver1", "znver2", "znver3", "znver4")
 
     @property
     def native_half(self) -> bool:
@@ -83,7 +92,13 @@ def host_processor() -> Processor:
     with preparing:
         from ..llvm.binding import host
 
-    return Processor(host())
+    return _without_sse4a(host())
+
+
+@cache
+def _without_sse4a(machine: "Machine") -> Processor:
+    """LLVM would shuffle with `insertq`, which has no AVX encoding and stalls for tens of cycles amid AVX code."""
+    return Processor(replace(machine, features=machine.features.replace("+sse4a", "-sse4a")))
 
 
 def processor() -> Processor:

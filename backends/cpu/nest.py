@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache, reduce
 from itertools import product
-from operator import and_
+from operator import and_, or_
 
 from einc.ir.index import Param, Var
 from einc.ir.kernels import Access, Expression, Kernel, Scan, free_variables, walk
@@ -122,13 +122,21 @@ class Nest:
             yield corner
 
     def unless_done(self, points: Sequence[Point], new: Number, old: Number) -> Number:
-        """`new`, but `old` at the points that the tile before this one has done."""
-        is_new = []
-        for loop, overlap in self._overlaps.items():
-            type = new[0].bits.type if new[0].type.bits > INT16.bits else INT16[len(points)]
-            steps = self.function.constant(type, [point[loop] for point in points])
-            is_new.append(steps >= overlap.resize(type[0]).splat(len(points)))
-        return tuple(reduce(and_, is_new).select(a, b) for a, b in zip(new, old)) if is_new else new
+        """`new`, but `old` at the points that the tile before this one has done.
+
+        Only a last tile takes the branch. Without it LLVM makes every store a masked one, which is slow on AMD's CPUs.
+        """
+        if not self._overlaps:
+            return new
+        type = new[0].bits.type if new[0].type.bits > INT16.bits else INT16[len(points)]
+        with self.function.when(reduce(or_, self._overlaps.values()).differs(0), chosen := Carry(new), unlikely=True):
+            is_new = [
+                self.function.constant(type, [point[loop] for point in points])
+                >= overlap.resize(type[0]).splat(len(points))
+                for loop, overlap in self._overlaps.items()
+            ]
+            chosen.values = tuple(reduce(and_, is_new).select(a, b) for a, b in zip(new, old))
+        return tuple(chosen.values)
 
     def in_groups(self, points: Sequence[Point]) -> list[Sequence[Point]]:
         """The points in runs whose lengths are powers of two, but for a last one that is shorter than a chunk."""

@@ -7,7 +7,10 @@ from .machine import CACHE_LINE
 from .walks import Box, Walk, volume
 
 #: How far ahead along a run: about the memory's latency times its speed.
-AHEAD_BYTES = 2048
+AHEAD_BYTES = 4096
+
+#: A reduction hardly writes, so it reads faster and must look further.
+_FOLD_AHEAD_BYTES = 6144
 
 #: How much of the input is asked for ahead, where it lies in short rows.
 _ROWS_AHEAD_BYTES = 8 << 10
@@ -15,8 +18,8 @@ _ROWS_AHEAD_BYTES = 8 << 10
 #: Rows that together span no more than this are one run, and the next set of them is prefetched.
 NEAR_BYTES = 16 << 10
 
-#: Rows that lie farther apart are separate runs, and each gets its share of the distance.
-_SHARED_AHEAD_BYTES = 256
+#: Rows that lie farther apart are separate runs, and each gets its share of the distance, or this.
+_SHARED_AHEAD_BYTES = 768
 
 #: A block up to this size is prefetched whole during the one before it.
 _SMALL_BLOCK_BYTES = 32 << 10
@@ -24,8 +27,11 @@ _SMALL_BLOCK_BYTES = 32 << 10
 
 def for_fold(read: Walk, at_once: Box) -> int:
     """`at_once` is what one visit to a tile of outputs reads."""
-    span = max((stride * at_once.get(loop, 0) for loop, stride in read.steps), default=0)
-    return max(span, AHEAD_BYTES) if span <= NEAR_BYTES else _SHARED_AHEAD_BYTES
+    spans = ((stride * at_once[loop], at_once[loop]) for loop, stride in read.steps if loop in at_once)
+    span, rows = max(spans, default=(0, 1))
+    if span <= NEAR_BYTES:
+        return max(span, _FOLD_AHEAD_BYTES)
+    return max(_FOLD_AHEAD_BYTES // rows, _SHARED_AHEAD_BYTES)
 
 
 def for_map(load: Access, read: Walk, tile: Box, block: Box, around: list[Var]) -> tuple[Var | None, dict[str, int]]:

@@ -25,6 +25,9 @@ _SHORT_ROW = 15
 #: Up to this length several rows go together, and share the wait for their lanes to be joined.
 _MIDDLING_ROW = 256
 
+#: The elements in a tile of several rows. The float64 sums of more would not stay in registers.
+_POINTS = 32
+
 #: Where the rows are columns of memory, each step reads so much of them. Single lines would come too slowly.
 _COLUMNS_BYTES = 256
 
@@ -45,7 +48,8 @@ def schedule_rows(kernel: Kernel, reads: Sequence[Walk], write: Walk) -> Schedul
     across = bool(lanes_row) and (bool(unrolled) or fastest == [lanes_row])
     tile: Box = {loop: loop.extent for loop in inner} if unrolled else {}
     if across and lanes_row:
-        tile[lanes_row] = _lanes(lanes_row, _LANES if unrolled else _COLUMNS_BYTES // max(read.itemsize, 4))
+        side_by_side = _LANES if count <= _SHORT_ROW // 2 else _LANES // 2  # longer rows would fill the registers
+        tile[lanes_row] = _lanes(lanes_row, side_by_side if unrolled else _COLUMNS_BYTES // max(read.itemsize, 4))
     elif inner and not unrolled and spread and write.steps and write.steps[0][0] in rows:
         # The output is transposed, and takes whole lines of several rows.
         lanes_row = write.steps[0][0]
@@ -60,8 +64,9 @@ def schedule_rows(kernel: Kernel, reads: Sequence[Walk], write: Walk) -> Schedul
     block = tile | {loop: loop.extent for loop in inner} | _outputs_of_block(kernel, tile, write.itemsize)
     walked = inner[: len(inner) - unrolled]
     numbers = {node: n for n, node in enumerate(kernel.nodes, 1)}
+    written = {loop: size for loop, size in tile.items() if loop not in inner}
     options = {
-        **(planning.around_the_caches(kernel, write, tile, block) if planning.streams(kernel, write) else {}),
+        **(planning.around_the_caches(kernel, write, written, block) if planning.streams(kernel) else {}),
         "across": across,
         "unrolled": unrolled,
         "groups": len(walked) > 1 or any(loop.extent > GROUP_LIMIT * tile.get(loop, 1) for loop in walked),
@@ -76,12 +81,11 @@ def schedule_rows(kernel: Kernel, reads: Sequence[Walk], write: Walk) -> Schedul
 
 def _along_rows(along: Var, rows: Var | None, cost: int) -> Box:
     """Lanes along a row, and on several of `rows` unless the body is costly."""
-    # Fewer lanes waste less in a ragged last step.
-    is_ragged = along.extent < 4 * _LANES and 0 < along.extent % _LANES <= _LANES // 2
-    lanes = _LANES // 2 if is_ragged else _LANES
+    # Fewer lanes waste less in a ragged last step, and leave fewer to join.
+    lanes = _LANES // 2 if along.extent < 4 * _LANES else _LANES
     tile = {along: _lanes(along, lanes)}
-    if rows and 4 * _LANES * cost <= MOST_WORK:
-        tile[rows] = _lanes(rows, 4 * _LANES // lanes)
+    if rows and _POINTS * cost <= MOST_WORK:
+        tile[rows] = _lanes(rows, _POINTS // lanes)
     return tile
 
 

@@ -11,6 +11,7 @@ from math import gcd, prod
 from einc.ir.index import Var
 from einc.ir.kernels import Fold, free_variables
 
+from .blocks import CACHED_BYTES, SPLIT_BYTES
 from .machine import CACHE_LINE, CHUNK, WAYS
 from .walks import Box, Walk, volume
 
@@ -29,6 +30,9 @@ _MOST_ELEMENTS = 512
 #: The most elements times instructions for each, which take about a tenth of a second to compile.
 MOST_WORK, _LEAST_COSTLY_TILE = 8192, 64
 
+#: A body of such a cost is one long chain of instructions, whose latency it takes so many elements to hide.
+_CHAINED_COSTS, _LEAST_CHAINED_TILE = range(20, 64), 32
+
 #: A loop up to this long is taken whole if a ragged last tile would redo much of its work.
 _SHORT = 8
 
@@ -44,8 +48,8 @@ _FEW_ELEMENTS = 8
 #: Up to this many, joining an output's lanes is a large part of the work.
 _SHORT_ROW = 128
 
-#: The caches deliver two long rows side by side faster than one. Main memory does not.
-_CACHED_BYTES = 24 << 20
+#: The caches deliver two rows side by side faster than one. Main memory does only if they are this long.
+_LONG_ROW_BYTES = 12 << 10
 
 
 def for_map(reads: Sequence[Walk], write: Walk, *, follow_input: bool, staged: bool) -> Box:
@@ -58,11 +62,15 @@ def for_map(reads: Sequence[Walk], write: Walk, *, follow_input: bool, staged: b
         while side.run(tile)[0] < CACHE_LINE and _double(tile, side.unfinished(tile)[:1], walks):
             pass
 
-    if not shared and not staged:
-        # Where the input is repeated, one shuffle can feed several stores. A stage does that better.
-        for loop in [loop for loop, _ in write.steps if loop not in dict(read.steps) and loop not in tile][:1]:
-            while tile.get(loop, 1) < _REUSES and _double(tile, [loop], walks):
+    # Where an input is repeated, one shuffle can feed several stores. For the main one, a stage does that better.
+    last = [loop for loop, _ in write.steps[:1]]
+    shuffled = [x for x in reads[1:] if any(loop in last and stride != x.itemsize for loop, stride in x.steps)]
+    for repeated in [read] * (not shared and not staged) + shuffled:
+        loops = [loop for loop, _ in write.steps if loop not in dict(repeated.steps) and loop not in tile][:1]
+        if loops:
+            while tile.get(loops[0], 1) < _REUSES and _double(tile, loops, walks):
                 pass
+            break
     # A line on the side of the innermost loop, and a few chunks in all, keep the loops' own cost small.
     take_lines(read if follow_input else write)
     if not follow_input and any(map(read.is_crowded_along, write.unfinished(tile)[:1])):
@@ -76,6 +84,8 @@ def for_map(reads: Sequence[Walk], write: Walk, *, follow_input: bool, staged: b
 def within_budget(tile: Box, cost: int) -> Box:
     """Halve the tile of a costly body. Its arithmetic hides any shuffles, and each copy of it must be compiled."""
     tile = dict(tile)
+    if len(tile) == 1 and volume(tile) == _LEAST_CHAINED_TILE // 2 and cost in _CHAINED_COSTS:
+        return {loop: _LEAST_CHAINED_TILE if loop.extent >= _LEAST_CHAINED_TILE else n for loop, n in tile.items()}
     while volume(tile) > _LEAST_COSTLY_TILE and volume(tile) * cost > MOST_WORK:
         if not (loops := [loop for loop, size in tile.items() if size % 2 == 0]):
             break
@@ -101,17 +111,17 @@ def _least_map_tile(reads: Sequence[Walk], write: Walk, *, shared: bool, staged:
 
 
 def for_fold(
-    reads: Sequence[Walk], write: Walk, fold: Fold, state_bytes: int, *, may_join: bool
+    reads: Sequence[Walk], write: Walk, fold: Fold, register_bytes: int, *, may_join: bool
 ) -> tuple[Box, int, bool]:
     """The tile, how many of the fold's last loops it holds whole, and whether their steps are joined only at the end.
 
     Such loops are either transposed away in every step, so that each lane is an output, or they keep
     lanes of their own until the fold is done. The second pays where many steps come before the end.
     """
-    read, lanes = reads[0], _wanted_lanes(state_bytes)
+    read, lanes = reads[0], _wanted_lanes(register_bytes)
     if outputs := _outputs_that_share(reads, write, fold):
         return {outputs: min(2 * _ACCUMULATOR_LANES, 2 * lanes, 1 << outputs.extent.bit_length() - 1)}, 0, False
-    if may_join and _joining_pays(fold, read, state_bytes):
+    if may_join and _joining_pays(fold, read, register_bytes):
         tile = _fold_tile(reads, fold, 1)
         if volume(tile) <= 4 * lanes and _affordable(tile, reads):
             return _with_lanes(tile, reads, write, fold.loops[:-1], lanes), 1, True
@@ -121,6 +131,8 @@ def for_fold(
             break
     else:
         tile = {}
+        _fill_vectors(tile, read, CHUNK, short=0, walked=fold.loops)
+        tile = tile if _affordable(tile, reads) else {}
     if fold.count <= _FEW_ELEMENTS:
         wider = dict(tile)
         _fill_vectors(wider, write, CHUNK, short=_SHORT)
@@ -128,13 +140,20 @@ def for_fold(
     walked = fold.loops[: len(fold.loops) - unrolled]
     each = fold.count // prod(loop.extent for loop in walked)
     a_line = min(CACHE_LINE // read.itemsize, 2 * _ACCUMULATOR_LANES)
-    tile = _with_lanes(tile, reads, write, walked, max(lanes * each, a_line))
+    wanted, nbytes = max(lanes * each, a_line), prod(loop.extent for loop, _ in read.steps) * read.itemsize
+    if walked and nbytes < SPLIT_BYTES and walked[-1].extent > WAYS and read.is_crowded_along(walked[-1]):
+        wanted *= 2  # a line that two tiles share is gone before the second comes, so have fewer such lines
+    tile = _with_lanes(tile, reads, write, walked, wanted)
     # Joining the lanes of a short row takes as long as folding it, and little longer for several rows at once.
     if walked and set(tile) == {walked[-1]}:
-        is_cached = prod(loop.extent for loop, _ in read.steps) * read.itemsize <= _CACHED_BYTES
-        rows = 4 if fold.count <= _SHORT_ROW else 2 if is_cached else 1
+        is_long = bool(write.steps) and walked[-1].extent * read.itemsize >= _LONG_ROW_BYTES
+        rows = 4 if fold.count <= _SHORT_ROW else 2 if is_long or nbytes <= CACHED_BYTES else 1
+        rows = min(rows, 2) if fold.position else rows  # positions take the registers of the others
         most = min(rows * lanes, 4 * volume(tile))
-        while volume(tile) < most and _double(tile, [loop for loop, _ in write.steps[:1]], reads):
+        if fold.position and walked[-1].extent * read.itemsize >= _LONG_ROW_BYTES:
+            most = max(most, CACHE_LINE // read.itemsize)  # each step waits for the comparison before it
+        side_by_side = [loop for loop, _ in write.steps[:1]] or walked[-1:]
+        while volume(tile) < most and _double(tile, side_by_side, reads):
             pass
     return tile, unrolled, False
 
@@ -147,18 +166,18 @@ def _outputs_that_share(reads: Sequence[Walk], write: Walk, fold: Fold) -> Var |
     return next((loop for loop in loops if not any(loop in steps for steps in folded)), None)
 
 
-def _wanted_lanes(state_bytes: int) -> int:
+def _wanted_lanes(register_bytes: int) -> int:
     """Enough accumulators to hide latency, and few enough to stay in registers."""
-    if state_bytes >= CHUNK:
+    if register_bytes >= CHUNK:
         return _ACCUMULATOR_LANES // 2
-    return max(_ACCUMULATOR_LANES, _ACCUMULATOR_BYTES // state_bytes)
+    return max(_ACCUMULATOR_LANES, _ACCUMULATOR_BYTES // register_bytes)
 
 
-def _joining_pays(fold: Fold, read: Walk, state_bytes: int) -> bool:
+def _joining_pays(fold: Fold, read: Walk, register_bytes: int) -> bool:
     """Whether the input's fastest loop is a short one of the fold, with enough steps around it to repay one join."""
     if len(fold.loops) < 2 or not read.steps or read.steps[0][0] != fold.loops[-1]:
         return False
-    least_steps = _FEW_ELEMENTS // 2 if state_bytes <= read.itemsize else _FEW_ELEMENTS
+    least_steps = _FEW_ELEMENTS // 2 if register_bytes <= read.itemsize else _FEW_ELEMENTS
     return fold.loops[-1].extent <= 2 * _MOST_UNROLLED and fold.loops[-2].extent >= least_steps
 
 
@@ -235,6 +254,8 @@ def _double(tile: Box, loops: Sequence[Var], walks: Sequence[Walk]) -> bool:
     for loop in loops:
         size = 2 * tile.get(loop, 1)
         fits = loop.extent >= 4 * size or (loop.extent >= size and -loop.extent % size <= loop.extent // 6)
+        # Up to one register, more elements cost nothing.
+        fits |= loop.extent >= size and 2 * volume(tile) * max(walk.itemsize for walk in walks) <= 2 * CHUNK
         if fits and _affordable(tile | {loop: size}, walks):
             tile[loop] = size
             return True

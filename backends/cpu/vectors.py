@@ -39,8 +39,8 @@ class Window:
     #: The strides, in bytes, that are constants.
     fixed: Mapping[Var, int]
     address: Callable[[Row], Value]
-    #: The tile's runs are whole lines if its corner starts one, and should then be written around the caches.
-    streams: bool = False
+    #: The tile's runs are whole lines if its corner starts one. Tells whether those at an address skip the caches.
+    streams: Callable[[Value], Value] | None = None
 
     def spots(self, points: Sequence[Point]) -> list[list[Spot]]:
         """For each part of the number, the spot of each point."""
@@ -224,10 +224,11 @@ class Vectors:
             if window.streams:
                 rows = dict.fromkeys(row for _, (row, _) in stores)
                 is_aligned = reduce(or_, (misalignment(window.address(row)) for row in rows)).equals(0)
-                with function.when(is_aligned):
+                streams = is_aligned & window.streams(placed[0][1])
+                with function.when(streams):
                     for vector, address, align in placed:
                         function.store(vector, address, align, streaming=True)
-                unless_streamed.enter_context(function.when(~is_aligned, unlikely=True))
+                unless_streamed.enter_context(function.when(~streams, unlikely=True))
             for vector, address, _ in placed:
                 function.store(vector, address)
 

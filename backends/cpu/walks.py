@@ -27,11 +27,11 @@ class Walk:
         strides = ((loop, distance(access, loop)) for loop in loops)
         self.steps = sorted(((loop, stride) for loop, stride in strides if stride), key=lambda step: step[1])
 
-    def run(self, box: Mapping[Var, int], reach: int = 0) -> tuple[int, Var | None]:
-        """The bytes that a box covers without a gap wider than `reach`, and the loop that would lengthen them."""
-        covered, reach = self.itemsize, reach or self.reach
+    def run(self, box: Mapping[Var, int], gap: int = 0) -> tuple[int, Var | None]:
+        """The bytes that a box covers without a gap wider than `gap`, and the loop that would lengthen them."""
+        covered = self.itemsize
         for loop, stride in self.steps:
-            if stride > max(covered, reach):
+            if stride > max(covered + gap, self.reach):
                 break
             taken = box.get(loop, 1)
             covered = max(covered + stride * (taken - 1), stride * taken if taken > 1 else 0)
@@ -45,7 +45,7 @@ class Walk:
 
     def lines(self, box: Mapping[Var, int]) -> tuple[int, Var | None]:
         """`run` as the caches see it: a gap within a line does not end it."""
-        return self.run(box, CACHE_LINE)
+        return self.run(box, CACHE_LINE - 1)
 
     def is_crowded_along(self, loop: Var) -> bool:
         """Whether the steps of a loop all fall in a few sets of the cache."""

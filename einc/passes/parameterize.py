@@ -22,8 +22,8 @@ def parameterize(kernel: Kernel) -> Kernel:
     Before: for i < 100, c < 3: out[i + 100*c] = x[3*i + c]     tile(i=4, c=3)
     After:  for i < $n0, c < 3: out[i + $s0*c] = x[3*i + c]     where $n0=100, $s0=100
 
-    What stays is a stride of 0, the extent of a loop that a tile holds whole, the strides that make
-    a tile's elements neighbours, and that of a dense table, which spares each look-up a multiplication.
+    What stays is a stride of 0, the extent of a loop that a tile holds whole, and the strides that make a tile's
+    elements neighbours. So do the unit strides of a dense table and of a position, which spare a multiplication.
     A kernel with real division, or with too many numbers, keeps them all.
     """
     schedule = kernel.schedule
@@ -45,6 +45,9 @@ def parameterize(kernel: Kernel) -> Kernel:
         terms = [(loops[v], old.terms[v] if v in fixed else param("s", old.terms[v])) for v in present]
         return Index(terms, old.offset and param("o", old.offset))
 
+    def position(old: Index) -> Index:
+        return index(old, {loop for loop in loops if abs(old.coefficient(loop)) == 1})
+
     def access(old: Access) -> Access:
         if old == kernel.store:  # a kernel that works in place reads through the very same access
             return store
@@ -55,7 +58,7 @@ def parameterize(kernel: Kernel) -> Kernel:
     store = replace(kernel.store, index=index(kernel.store.index, _neighbouring(kernel.store, tile, gaps=False)))
     block = {name: size if name in baked else param("b", size) for name, size in schedule.block.items()}
     arguments = {name: param("a", size) for name, size in schedule.arguments.items()}
-    general = _with_variables(kernel, loops, lambda old: index(old, set()), access)
+    general = _with_variables(kernel, loops, position, access)
     if len(kernel.buffers) + sum(counts.values()) > _MOST_ARGUMENTS:
         return kernel
     return replace(general, schedule=replace(schedule, block=block, arguments=arguments))

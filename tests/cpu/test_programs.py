@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from einc.backends import cpu, reference
+from einc.backends.cpu.walks import volume
 from einc.ir import tensors
 from einc.ir.kernels import Apply, Gather
 from einc.ir.memory import describe
@@ -20,8 +21,9 @@ from einc.runtime.executable import Executable
 from tests.support import cases, graphs
 from tests.support.graphs import apply, fill
 from tests.support.guards import guarded
+from tests.support.marks import seeds, slow
 
-SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 4))]
+SEEDS = seeds(1, 4)
 LAYOUTS = [*cases.LAYOUTS, *["c"] * 6]
 
 #: Their results round, and a cast back to integers could turn the last bit into a whole step.
@@ -82,7 +84,7 @@ def test_random_programs(target, seed, monkeypatch, request):
         assert_same(optimize(program, cpu.schedule), arrays, at_end=rng.random() < 0.6)
 
 
-@pytest.mark.parametrize("dtype", ["u1", "f4", pytest.param("c16", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("dtype", ["u1", "f4", slow("c16")])
 def test_no_element_changes_twice_in_place(target, dtype):
     """Ragged tiles step back, and so do ragged blocks elsewhere. `y` is transposed, so two loops have tiles."""
     rng = np.random.default_rng(0)
@@ -91,6 +93,14 @@ def test_no_element_changes_twice_in_place(target, dtype):
         program = planned(lambda x, y: apply("add", x, y), x, y.T, in_place=True)
         assert [kernel.in_place for kernel in program.kernels] == [True]
         assert_same(program, [x, y.T])
+
+
+def test_rows_of_a_tile_share_the_shuffles_of_an_input_that_they_repeat(target):
+    a, b = (np.random.default_rng(n).random((n, 4), "f4") for n in (37, 203))
+    columns = [np.broadcast_to(x, (37, 203)) for x in (a[:, :1], a[:, 1:2], b[:, 0], b[:, 1])]
+    program = planned(lambda p, q, r, s: apply("add", apply("multiply", p, r), apply("multiply", q, s)), *columns)
+    assert len(program.kernels[0].schedule.tile) == 2
+    assert_same(program, columns)
 
 
 @pytest.mark.parametrize("adds", [True, False])
@@ -131,7 +141,7 @@ ROWS = [((37, 5), 1), ((37, 20), 1), ((9, 100), 1), ((3, 2100), 1), ((2, 21, 70)
 MORE_ROWS = [((37, n), 1) for n in (2, 8, 15, 16, 64, 256, 300)] + [((40, 3), 0), ((5, 9, 4, 6), 1)]
 
 
-@pytest.mark.parametrize(("shape", "axis"), ROWS + [pytest.param(*row, marks=pytest.mark.slow) for row in MORE_ROWS])
+@pytest.mark.parametrize(("shape", "axis"), ROWS + [slow(*row) for row in MORE_ROWS])
 def test_softmax_is_one_accurate_kernel(target, few_rows_suffice, shape, axis):
     x = np.random.default_rng(0).standard_normal(shape, "f4") * 3
     x.flat[[0, x.size // 2, -1]] = -np.inf, np.nan, 200
@@ -220,15 +230,29 @@ def test_small_integers_divide_exactly(kernels, divisor):
         assert ours.tobytes() == theirs.tobytes()
 
 
+@pytest.mark.parametrize("width", [4, 8])
 @pytest.mark.parametrize("name", ["min", "max", "argmin", "argmax"])
-def test_float32_extremes_of_every_pair_of_special_values(kernels, name):
-    bits = np.array([0, 1, 0x3F80_0000, 0x7F80_0000, 0x7F80_0001, 0x7FFF_FFFF], "u4")
-    specials = np.concatenate([bits, bits | 1 << 31]).view("f4")
+def test_float_extremes_of_every_pair_of_special_values(kernels, name, width):
+    (one, infinity), sign = np.array([1, np.inf], f"f{width}").view(f"u{width}").tolist(), 1 << 8 * width - 1
+    bits = np.array([0, 1, one, infinity, infinity + 1, sign - 1], f"u{width}")
+    specials = np.concatenate([bits, bits | sign]).view(f"f{width}")
     x = np.repeat(specials, 12 * 70).reshape(144, 70)
     x[np.arange(144), np.arange(144) % 70] = np.tile(specials, 12)
     for laid_out in (x, np.asfortranarray(x)):
         (ours,), (theirs,) = both(planned(lambda x: tensors.reduce(x, REDUCTIONS[name], [1]), laid_out), [laid_out])
         assert ours.tobytes() == theirs.tobytes()
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("argmax", "u1"), ("argmin", "i1")])
+@pytest.mark.parametrize("rows", [1, 4])
+def test_the_first_extreme_of_a_long_row_of_bytes(kernels, name, dtype, rows):
+    x = np.ones((rows, 13_001), dtype)
+    program = planned(lambda x: tensors.reduce(x, REDUCTIONS[name], [1]), x)
+    assert volume(program.kernels[0].schedule.tile) == 64
+    run = Executable(program, cpu.load)
+    for first in (13_000, 12_993, 8191, 4096, 97, 63, 32, 0):
+        x[:, first] = 2 if name == "argmax" else -2
+        assert run([guarded(x, at_end=True)]).tolist() == [first] * rows
 
 
 def test_kernels_with_one_key_have_one_text(few_rows_suffice):

@@ -8,10 +8,11 @@ import einc
 from einc.ir.scalars import REDUCTIONS
 from tests.support import cases, oracles
 from tests.support.guards import guarded
+from tests.support.marks import seeds, slow
 
 from .conftest import BASELINE
 
-SEEDS = [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 16))]
+SEEDS = seeds(4, 16)
 
 
 def run_guarded(rng, case, x, shape, dtype):
@@ -69,6 +70,30 @@ def test_lists_run_as_one_kernel(target, seed):
         (oracles.assert_reduced if case.operation in REDUCTIONS else oracles.assert_moved)(case, x, got)
 
 
+@pytest.mark.parametrize("dtype", ["?", "u1", "i2", "f4", "i8"])
+def test_the_first_extreme_is_found_in_any_step_of_any_group(target, dtype):
+    """Step numbers are as narrow as the elements. A row of the least value has only the empty group's key."""
+    rng = np.random.default_rng(0)
+    for length in (37, 2048 + 5, 4200):
+        x = np.full((24, length), np.iinfo(dtype).min if dtype[0] == "i" else 0, dtype)
+        for row in x[1:-1]:
+            row[rng.integers(length, size=2)] = 1
+        x[-1, -1] = 1
+        for laid_out in (x, np.asfortranarray(x)):
+            np.testing.assert_array_equal(einc.reduce(laid_out, "a b -> a", "argmax"), x.argmax(1))
+
+
+@pytest.mark.parametrize("length", [34, 9002, 9003])
+def test_a_lone_run_is_read_whole(target, length):
+    """A large one of even length is read as two halves."""
+    rng = np.random.default_rng(length)
+    for operation, dtype in [("sum", "u1"), ("mean", "f4"), ("var", "f8"), ("min", "f2")]:
+        case = cases.Case(operation, "half ->", (length,), {})
+        x = guarded(cases.random_numbers(rng, case.shape, np.dtype(dtype), operation), at_end=True)
+        for laid_out in (x, x[::-1]):
+            oracles.assert_reduced(case, laid_out, case.run(laid_out))
+
+
 SHORT_AXIS_WORK = [
     ("rearrange", "a n c -> (a c n)"),
     ("rearrange", "a n c -> (n a c)"),
@@ -81,7 +106,7 @@ SHORT_AXIS_WORK = [
 ]
 
 
-@pytest.mark.parametrize("length", [3, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, *range(4, 18)))])
+@pytest.mark.parametrize("length", [3, *map(slow, (2, *range(4, 18)))])
 @pytest.mark.parametrize("cpu", ["", BASELINE])
 def test_every_short_axis_in_every_role(configure, cpu, length):
     """Each length gives its own shuffles and its own vector types, and LLVM has miscompiled odd ones."""

@@ -16,7 +16,8 @@ from einc.ir.types import F32, F64
 from ..scalars import Scalars
 from .arithmetic import FloatSum, IntegerSum, Product, WrappingSum
 from .base import Accumulator, State
-from .extremes import DoubleExtreme, Extreme, Logical, Pick, SingleExtreme
+from .extremes import DoubleExtreme, Extreme, Logical, SingleExtreme
+from .picks import AscendingFloatPick, AscendingPick, Pick
 from .statistics import LogSumExp, Variance
 
 __all__ = ["GROUP_LIMIT", "Accumulator", "State", "accumulator"]
@@ -36,8 +37,10 @@ _KINDS: dict[str, type[Accumulator]] = {
 }
 
 
-def accumulator(fold: Fold, scalars: Scalars, user: Expression | None = None) -> Accumulator:
-    """`user` is the expression around the fold, which may need less than its whole result."""
+def accumulator(
+    fold: Fold, scalars: Scalars, user: Expression | None = None, *, ascending: bool = False
+) -> Accumulator:
+    """`user` is the expression around the fold, which may need less than its whole result. See `AscendingPick` too."""
     name, dtype = fold.reduction.name, fold.operand.dtype
     if not dtype.is_inexact:
         name = name.removeprefix("nan")
@@ -52,6 +55,8 @@ def accumulator(fold: Fold, scalars: Scalars, user: Expression | None = None) ->
         kind = Pick if dtype.kind == "complex" else Extreme
         if name == plain and dtype in (F32, F64):
             kind = SingleExtreme if dtype == F32 else DoubleExtreme
+    elif ascending:
+        kind = AscendingFloatPick if dtype in (F32, F64) else AscendingPick
     else:
         kind = _KINDS[name]
     return kind(name, dtype, fold.dtype, scalars)

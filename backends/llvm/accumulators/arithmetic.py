@@ -90,6 +90,9 @@ class FloatSum(Accumulator):
         if self.name.startswith("nan"):
             missing = is_nan(terms, self._group_dtype)
             terms = tuple(missing.select(0.0, term) for term in (*terms, terms[0].like(1.0))[: len(group)])
+        if self.adds_by_fma and self.dtype == F32:
+            one = terms[0].like(1.0).intrinsic("arithmetic.fence")  # or LLVM would make it an addition again
+            return tuple(term.intrinsic("fma", one, total) for total, term in zip(group, terms))
         return tuple(total + term for total, term in zip(group, terms))
 
     def widen(self, group: State) -> State:

@@ -14,8 +14,10 @@ Identity = list[tuple[Type, float]]
 
 
 class Accumulator(ABC):
-    #: The caller promises that within a group, each step has later positions than the one before it.
-    ascending = False
+    #: Where the adders also convert to float64, as on AMD's CPUs, x * 1 + total gives a sum's bits on idle units.
+    adds_by_fma = False
+    #: Taking an element a second time changes nothing.
+    ignores_repeats = False
 
     def __init__(self, name: str, dtype: DType, result: DType, scalars: Scalars) -> None:
         self.name, self.dtype, self.result, self.scalars = name, dtype, result, scalars
@@ -33,6 +35,11 @@ class Accumulator(ABC):
     def state_bytes(self) -> int:
         """The size of one lane of a wide state."""
         return sum(type.nbytes for type, _ in self.identity)
+
+    @property
+    def register_bytes(self) -> int:
+        """What one lane needs at most, as a group or as a wide state."""
+        return max(self.state_bytes, sum(type.nbytes for type, _ in self.group_identity))
 
     def start(self, function: Function, lanes: int = 0) -> State:
         return tuple(function.constant(type[lanes], number) for type, number in self.group_identity)

@@ -6,7 +6,7 @@ from einc.ir.types import F64
 
 from ..builder import DOUBLE, Value
 from ..maths import Maths
-from ..maths.exponentials import exp
+from ..maths.exponentials import exp_up_to_zero
 from ..maths.logarithms import log
 from ..scalars import Number, is_nan, part_count
 from .base import Accumulator, Identity, State
@@ -78,7 +78,7 @@ class LogSumExp(Accumulator):
     def merge(self, a: State, b: State) -> State:
         rises = b[0] > a[0]
         gap = a[0].equals(b[0]).select(0.0, -(a[0] - b[0]).intrinsic("fabs"))  # equal infinities are no NaN
-        shrunk = rises.select(a[1], b[1]) * exp(_PORTABLE, gap)
+        shrunk = rises.select(a[1], b[1]) * exp_up_to_zero(_PORTABLE, gap)
         return rises.select(b[0], a[0]), rises.select(b[1], a[1]) + shrunk
 
     def finish(self, total: State, count: Value) -> Number:
