@@ -101,3 +101,7 @@ class Elements:
         """Compute the kernel's value at each point, and store it."""
         value = self.thread.kernel.value
         Cursor(self.thread, 0, self.corner).store(self.tile, [element.stored(value) for element in self.read(value)])
+
+
+#: A thread's tiles in one round of a pass along a row, each with whether it lies inside the row.
+Round = list[tuple[Value, Elements]]

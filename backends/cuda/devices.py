@@ -66,9 +66,10 @@ class Device:
         return Memory(self, nbytes, stream)
 
     def upload(self, address: int, data: bytes, stream: int) -> None:
-        """The driver stages pageable memory before it returns, so `data` need not outlive the call."""
+        """Drivers usually copy pageable memory before they return, but NVIDIA does not promise it."""
         with self.current():
             self.driver.cuMemcpyHtoDAsync_v2(address, data, len(data), stream)
+            self.hold(data, stream)
 
     def download(self, address: int, nbytes: int, stream: int) -> bytearray:
         data = bytearray(nbytes)

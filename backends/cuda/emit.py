@@ -1,5 +1,7 @@
 """A scheduled kernel to LLVM IR: an entry for each of its launches."""
 
+from collections.abc import Sequence
+
 from einc.ir.kernels import Kernel
 
 from ..llvm.builder import Module
@@ -11,7 +13,7 @@ from .emit_scan import emit_scan, emit_scan_totals
 from .emit_scatter import emit_scatter
 from .emit_staged import emit_staged
 from .emit_stream import emit_stream
-from .launches import launch_plan
+from .launches import Launch, launch_plan
 from .thread import Thread
 
 _EMITTERS = {
@@ -34,6 +36,19 @@ def emit(kernel: Kernel) -> str:
         thread = Thread(module, kernel, launch, plan.parameters)
         _EMITTERS[launch.skeleton](thread)
         thread.function.end()
-    text = str(module)
+    text = str(module) + _launch_bounds(plan.launches)
     check_allowed(text)
     return text
+
+
+def _launch_bounds(launches: Sequence[Launch]) -> str:
+    """Tells ptxas the size of each block, and that one resident block will do.
+
+    Without the first it may give a large block more registers than a GPU has, and without the second it spills to make
+    room for more blocks. This is metadata because LLVM 20 ignores the attributes that later versions turn it into.
+    """
+    nodes = [
+        f'!{number} = !{{ptr @{launch.entry}, !"reqntidx", i32 {launch.block}, !"minctasm", i32 1}}\n'
+        for number, launch in enumerate(launches)
+    ]
+    return f"!nvvm.annotations = !{{{', '.join(f'!{number}' for number in range(len(nodes)))}}}\n{''.join(nodes)}"

@@ -14,14 +14,11 @@ from einc.passes.classify import row_loops
 from ..llvm.accumulators import State
 from ..llvm.builder import Carry, Value
 from ..llvm.scalars import Number
-from .body import Elements
+from .body import Elements, Round
 from .geometry import WARP, WORD_BYTES, readers, within
 from .schedule_rows import written_loops
 from .teams import Team, chosen, word_count
 from .thread import Thread
-
-#: A thread's tiles in one round of a pass, each with whether it lies inside the row.
-Round = list[tuple[Value, Elements]]
 
 
 def emit_rows(thread: Thread) -> None:

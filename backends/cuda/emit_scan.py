@@ -11,7 +11,7 @@ from functools import reduce
 from ..llvm.accumulators import State
 from ..llvm.builder import Carry, Value
 from ..llvm.serial import RunningTotal
-from .body import Elements
+from .body import Elements, Round
 from .geometry import WORD_BYTES, schedule_of
 from .schedule_serial import scan_of
 from .teams import Team, chosen, load_state, store_state, word_count, words_from
@@ -40,10 +40,6 @@ def emit_scan(thread: Thread) -> None:
                 element.totals[scanner.scan] = scanner.running.narrow(scanner.running.total(state))
             with thread.function.when(scanner.exists & inside):
                 elements.write()
-
-
-#: A thread's tiles in one round, each with whether it lies inside the split.
-Round = Sequence[tuple[Value, Elements]]
 
 
 class _Scanner:

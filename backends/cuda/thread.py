@@ -46,9 +46,7 @@ class Thread:
         self.access_numbers: dict[Expression, int] = {node: n for n, node in readers(kernel).items()}
 
         types = {f"p{n}": self.index_type if p.kind == "number" else GLOBAL for n, p in enumerate(parameters)}
-        # Unless it is told that one resident block will do, ptxas spills and delays loads to make room for more.
-        bounds = f'nounwind "nvvm.reqntid"="{launch.block}" "nvvm.minctasm"="1"'
-        self.function = module.define(launch.entry, VOID, prefix="ptx_kernel", suffix=bounds, **types)
+        self.function = module.define(launch.entry, VOID, prefix="ptx_kernel", suffix="nounwind", **types)
         self._parameters = {(p.kind, p.name): value for p, value in zip(parameters, self.function.parameters)}
         self.numbers = Arguments({name: x for (kind, name), x in self._parameters.items() if kind == "number"})
 

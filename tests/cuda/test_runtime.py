@@ -79,6 +79,15 @@ def test_a_producer_lives_until_its_kernel_has_run(library, gpu, ready):
     assert not alive()
 
 
+def test_uploaded_bytes_live_until_the_copy_has_run(gpu):
+    device, data = cuda.device(NEW), X.tobytes()
+    memory, unheld = device.allocate(len(data), 1), sys.getrefcount(data)
+    device.upload(memory.address, data, 1)
+    assert sys.getrefcount(data) > unheld
+    device.synchronize(1)
+    assert sys.getrefcount(data) == unheld
+
+
 @pytest.mark.parametrize("device", [NEW, NO_POOLS])
 def test_memory_and_events_are_given_back(library, gpu, ready, device):
     def live():

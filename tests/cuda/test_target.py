@@ -1,5 +1,6 @@
 """What the rest of einc relies on: shared code, launch plans, IR text and refusals."""
 
+import re
 import subprocess
 import sys
 from collections import defaultdict
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import einc
 from einc.backends import cuda
 from einc.backends.cuda.geometry import divider
 from einc.backends.llvm.formulas import Rows
@@ -90,6 +92,14 @@ def test_a_schedule_survives_ir_text(op, pattern, shape):
     scheduled = next(step for step in pipeline(cuda.schedule) if step.name == "schedule").run(program)
     assert to_text(from_text(to_text(scheduled))) == to_text(scheduled)
     assert from_text(to_text(scheduled)).kernels[0].schedule == scheduled.kernels[0].schedule
+
+
+def test_every_entry_tells_ptxas_its_block_even_in_a_linked_module():
+    """ptxas may otherwise give 512 threads more registers than a GPU has, and only a real launch would fail."""
+    function = einc.jit(lambda x: (x.softmax(1), x.sum()))
+    text = function.lower(einc.Spec((64, 1 << 13), "f4"), target="cuda").text("ptx")
+    assert re.findall(r"\.reqntid (\d+)", text) == ["512", "256", "256"]
+    assert text.count(".minnctapersm 1") == text.count(".entry") == 3
 
 
 def test_describe_shows_each_launch():
