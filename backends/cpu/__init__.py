@@ -3,7 +3,8 @@
 `schedule` picks a register tile and a cache block for each kernel (`tiles`, `blocks`). `emit` turns
 that into explicit vector code (`maps`, `folds`, `rows` and `serial`, on top of `body`, `nest` and `vectors`).
 `launch` compiles it and runs it on the native thread `pool`, and `dispatch` hands hot calls to a
-native `builtin`. Scheduling needs no LLVM, so the modules that load it are imported late.
+native `builtin`, as `replayer` does for tensors. Scheduling needs no LLVM, so the modules that load it are
+imported late.
 """
 
 from einc.ir.kernels import Kernel

@@ -7,35 +7,26 @@ directly, so their offsets are checked on a known array first.
 import ctypes
 import os
 import sysconfig
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from einc.ir.memory import Array, address_of, describe
+from einc.ir.memory import Array, address_of
 from einc.locks import preparing
-from einc.runtime import counters, settings
+from einc.runtime import counters
 from einc.runtime.buffers import POOLED_BYTES
 from einc.runtime.caches import BoundedCache
 from einc.runtime.registry import Launcher
 
 from . import code
-from .builtin import (
-    ARRAY,
-    CONTEXT,
-    ENTRY,
-    MOST_ARRAYS,
-    NUMPY_FUNCTIONS,
-    PYTHON_FUNCTIONS,
-    WRITEABLE,
-    emit_dispatch,
-)
+from .builtin import ARRAY, CONTEXT, ENTRY, MOST_ARRAYS, NUMPY_FUNCTIONS, PYTHON_FUNCTIONS, WRITEABLE, emit_dispatch
 from .functions import BYTES_DATA, NativeFunction, keep_for_ever
-from .launch import CompiledKernel
 from .machine import host_processor
 from .pool import pool
 from .records import WORD, c_function, words
+from .replayer import NativeReplayer, launch_fields
 
 
 def _layout_is_known() -> bool:
@@ -52,6 +43,9 @@ def _layout_is_known() -> bool:
     if seen["strides"] != seen["shape"] + 2 * WORD:  # one allocation, so these are pointers and may be followed
         return False
     shape, strides = (tuple((ctypes.c_int64 * 2).from_address(seen[name])) for name in ("shape", "strides"))
+    part = slice(probe, text, seen)
+    if (ctypes.c_int64 * 3).from_address(id(part) + 2 * WORD)[:] != [id(probe), id(text), id(seen)]:
+        return False
     return (shape, strides, ctypes.string_at(id(text) + BYTES_DATA, 4)) == (probe.shape, probe.strides, text)
 
 
@@ -67,8 +61,12 @@ class NativeDispatcher:
     def __init__(self) -> None:
         self._table: BoundedCache[object, tuple[bytes, object]] = BoundedCache(1024)
         library = code.load(emit_dispatch(), host_processor().machine, counted=False)
-        objects = {"ndarray": np.ndarray, "tuple": tuple, "str": str, "None": None, "table": self._table}
-        context = CONTEXT.pack(
+        objects: dict[str, object] = {
+            kind.__name__: kind for kind in (np.ndarray, tuple, list, slice, dict, str, int, float, complex)
+        }
+        objects |= {"None": None, "True": True, "False": False, "NotImplemented": NotImplemented, "table": self._table}
+        self._replayer: NativeReplayer | None = None
+        self._context = context = CONTEXT.pack(
             **{name: c_function(name) for name in PYTHON_FUNCTIONS},
             **_numpy_functions(),
             **{name: id(thing) for name, thing in objects.items()},
@@ -86,46 +84,26 @@ class NativeDispatcher:
         self._add(call, entry, result.shape + result.strides)
 
     def add_kernel(
-        self,
-        call: tuple[Any, ...],
-        launcher: Launcher,
-        result: Any,
-        *,
-        keeps_dtype: bool,
-        order: Sequence[int] = (),
-        lengths: Sequence[int] = (),
+        self, call: tuple[Any, ...], launcher: Launcher, buffers: Sequence[int], result: Any, *, keeps_dtype: bool
     ) -> None:
-        """Kernels that need pooled memory or a look at Ctrl-C stay on Python's path, whose cost they hide."""
-        assert isinstance(launcher, CompiledKernel)
-        arrays = call[0] if type(call[0]) is tuple else (call[0],)
-        order = order or range(len(arrays) + 1)
-        writes = order[0] != 0
-        if (
-            launcher.blocks > launcher.slice
-            or (result.nbytes >= POOLED_BYTES and not writes)
-            or len(arrays) > MOST_ARRAYS
-        ):
-            return
-        if launcher.settings != settings.current():  # another thread changed them during this call
+        """A result that needs pooled memory stays on Python's path, whose cost it hides."""
+        if result.nbytes >= POOLED_BYTES or max(buffers) > MOST_ARRAYS or not (fields := launch_fields(launcher)):
             return
         entry = ENTRY.pack(
-            order=sum(source << 4 * n for n, source in enumerate(order)),
-            buffers=len(order),
-            writes=writes,
-            **launcher.fields(),
+            order=sum(number << 4 * n for n, number in enumerate(buffers)),
+            buffers=len(buffers),
+            **fields,
             dtype=0 if keeps_dtype else id(dtype := result.dtype),
             scalar=not isinstance(result, np.ndarray),
-            checked=len(lengths),
-            **{f"count{n}": arrays[n].size for n in range(1, len(lengths) + 1)},
-            **{f"length{n}": length for n, length in enumerate(lengths, 1)},
             rank=result.ndim,
         )
-        spans = [describe("", x.shape, x.strides, x.dtype, opaque=True).span for x in arrays if writes]
-        self._add(call, entry, sum(spans, ()) or result.shape, launcher, None if keeps_dtype else dtype)
+        self._add(call, entry, result.shape, launcher, None if keeps_dtype else dtype)
 
-    def add_function(self, call: tuple[Any, ...], function: Callable[..., Array]) -> None:
-        assert type(call[0]) is tuple
-        self._add(call, ENTRY.pack(function=id(function)), (), function)
+    def replayer(self) -> NativeReplayer:
+        if self._replayer is None:
+            with preparing:
+                self._replayer = self._replayer or NativeReplayer(self._context)
+        return self._replayer
 
     def _add(self, call: tuple[Any, ...], entry: Any, numbers: tuple[int, ...], *owned: object) -> None:
         if key := self._key(*call):

@@ -9,7 +9,8 @@ import numpy as np
 from numpy import ndarray
 
 from ..errors import EinopsError, EinopsTypeError, EinopsValueError
-from ..interop import adopted, common_adapter
+from ..interop import as_factor, common_adapter
+from ..interop.dask import is_chunked
 from ..interop.pytorch import fx_tracer, untraced
 from ..ir.memory import Array, describe
 from ..ir.patterns import Pattern, PatternProgram
@@ -69,11 +70,12 @@ def einsum(*tensors_and_pattern: Any, **sizes: Any) -> Any:
 
 
 def _einsum(arrays: Sequence[Any], pattern: str, sizes: dict[str, Any]) -> Any:
-    if type(arrays[0]) is not ndarray and not isinstance(arrays[0], (np.memmap, np.generic)):
+    if not isinstance(arrays[0], (ndarray, np.generic)):
         if tracer := fx_tracer([*arrays, *sizes.values()]):
             return tracer.create_proxy("call_function", einsum, (*arrays, pattern), sizes)
         return _with_library(arrays, pattern, sizes)
-    return (_with_plan if appliers.keys().isdisjoint(map(type, arrays)) else _with_library)(arrays, pattern, sizes)
+    stays_numpy = appliers.keys().isdisjoint(map(type, arrays)) and not any(map(is_chunked, arrays))
+    return (_with_plan if stays_numpy else _with_library)(arrays, pattern, sizes)
 
 
 @untraced
@@ -95,7 +97,7 @@ def _with_plan(arrays: Sequence[Any], pattern: str, sizes: dict[str, Any]) -> An
         result = result[()]
     elif plan.is_view:
         dispatch.offer_view(call, plan.calls, result, read_only=False)
-    dispatch.offer_kernel(call, plan.calls, plan.computation, result, keeps_dtype=False)
+    dispatch.offer_kernel(call, plan.calls, plan.computation.hot, result, keeps_dtype=False)
     return result
 
 
@@ -141,7 +143,7 @@ def _cached_labels(text: str, given: tuple[str, ...], ranks: tuple[int, ...]) ->
 
 
 def _with_library(arrays: Sequence[Any], text: str, sizes: dict[str, Any]) -> Any:
-    arrays = [adopted(x) for x in arrays]
+    arrays = [as_factor(x, arrays[0]) for x in arrays]
     adapter = common_adapter(arrays, "the inputs of einsum")
     ranks = [len(x.shape) for x in arrays]
     grouped, (*inputs, output) = _labels(text, tuple(sizes), *ranks)

@@ -81,7 +81,7 @@ def _with_plan(x: Any, dtype: Any, out: Any) -> Any:
     if dtype != source.dtype:
         return result
     plan.calls += 1
-    dispatch.offer_kernel((x, "", _CONTIGUOUS, _NO_SIZES), plan.calls, plan.computation, result, keeps_dtype=True)
+    dispatch.offer_kernel((x, "", _CONTIGUOUS, _NO_SIZES), plan.calls, plan.computation.hot, result, keeps_dtype=True)
     return result if result.dtype is dtype else result.view(dtype)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..interop.pytorch import untraced
 from ..ir.kernels import KernelProgram
-from ..ir.memory import Array, Storage, describe
+from ..ir.memory import Array, Storage, address_of, describe
 from ..ir.patterns import PatternProgram
 from ..ir.printer import Program
 from ..ir.scalars import REDUCTIONS
@@ -21,12 +21,10 @@ from ..pattern.lower import refused_dtype
 from ..pattern.parse import parse_pattern
 from ..runtime import dispatch, registry
 from ..runtime.buffers import allocate
+from ..runtime.dense_sums import MOST_TOTALS, blocks_of, routine_if_due
 from ..runtime.tiers import SHORTCUT_BYTES, Computation, Shortcut, is_exact
 from .copies import as_bytes, assign, check_out, is_raw, is_safe_target
 from .solved import Solved, plain_sizes
-
-#: A float32 sum with no planning keeps a few float64 numbers for each output.
-MOST_TOTALS = 1 << 16
 
 
 def takes(x: Any, operation: str) -> bool:
@@ -62,7 +60,7 @@ def apply(x: Any, pattern: str, operation: str, sizes: dict[str, Any], copy: boo
         return result.view(np.memmap)  # as NumPy's own copies of one are
     outcome = result[()] if plan.solved.reduces and not result.ndim else result
     if computation := plan.computations.get(None):
-        dispatch.offer_kernel(call, plan.calls, computation, outcome, keeps_dtype=not plan.solved.reduces)
+        dispatch.offer_kernel(call, plan.calls, computation.hot, outcome, keeps_dtype=not plan.solved.reduces)
     return outcome
 
 
@@ -141,7 +139,7 @@ class Plan:
         if not solved.reduces or (is_small and is_exact(REDUCTIONS[solved.operation], dtype_of(result_dtype))):
             return partial(_with_numpy, solved)
         if solved.operation in ("sum", "mean") and dtype_of(self.dtype) == F32:
-            return partial(_sum_with_numpy, solved) if prod(solved.chain.merged) <= MOST_TOTALS else None
+            return partial(_sum_unplanned, solved) if prod(solved.chain.merged) <= MOST_TOTALS else None
         return None
 
 
@@ -159,9 +157,16 @@ def _with_numpy(solved: Solved, inputs: Sequence[Storage], out: Array | None) ->
     return _merged(solved, x, out)
 
 
-def _sum_with_numpy(solved: Solved, inputs: Sequence[Storage], out: Array | None) -> Array | None:
-    x, count = _arranged(solved, inputs), len(solved.chain.reduced)
-    totals = registry.reference().sum_in_any_order(x, count, mean=solved.operation == "mean")
+def _sum_unplanned(solved: Solved, inputs: Sequence[Storage], out: Array | None) -> Array | None:
+    (x,), chain, is_mean = inputs, solved.chain, solved.operation == "mean"
+    kept = len(chain.order) - len(chain.reduced)
+    # The routine reads down columns, which is quick only from the caches.
+    if isinstance(x, np.ndarray) and x.dtype.isnative and x.flags.c_contiguous and x.nbytes < SHORTCUT_BYTES:
+        blocks = blocks_of(chain.split, chain.order[:kept], chain.order[kept:])
+        if blocks and out is None and (routine := routine_if_due(x.nbytes)):
+            result, scale = np.empty(chain.merged, np.float32), 1 / blocks[1] if is_mean else 1.0
+            return result if routine(address_of(x), address_of(result), *blocks, scale) else None
+    totals = registry.reference().sum_in_any_order(_arranged(solved, inputs), len(chain.reduced), mean=is_mean)
     return None if totals is None else _merged(solved, totals, out)
 
 

@@ -11,7 +11,7 @@ from ..locks import late
 from ..runtime.caches import BoundedCache
 from .adapter import Adapter
 from .array_api import ArrayApiAdapter
-from .dask import DaskAdapter
+from .dask import DaskAdapter, is_chunked
 from .extension import ArrayAdapter
 from .jax import JaxAdapter
 from .numpy_like import NumpyAdapter
@@ -20,7 +20,7 @@ from .tensorflow import TensorflowAdapter
 
 __all__ = ["ArrayAdapter", "register"]
 
-_NUMPY, _TORCH, _ARRAY_API = NumpyAdapter(), TorchAdapter(), ArrayApiAdapter()
+_NUMPY, _TORCH, _JAX, _ARRAY_API = NumpyAdapter(), TorchAdapter(), JaxAdapter(), ArrayApiAdapter()
 
 #: A module, the name of a class in it, and the adapter for that class. The newest comes first.
 _registry: list[tuple[str, str, Adapter]] = []
@@ -58,7 +58,7 @@ def _registered(x: Any) -> Adapter | None:
 register("dask.array", "Array", DaskAdapter())
 register("tensorflow", "Tensor", _TENSORFLOW := TensorflowAdapter())
 register("tensorflow", "Variable", _TENSORFLOW)
-register("jax", "Array", JaxAdapter())
+register("jax", "Array", _JAX)
 
 
 def adapter_for(x: Any) -> Adapter:
@@ -94,7 +94,7 @@ def lender_of(x: Any, what: str) -> ArrayAdapter:
 def common_adapter(arrays: Sequence[Any], what: str) -> Adapter:
     """That of the first array. Tensors, JAX, Dask and TensorFlow take NumPy's arrays beside their own."""
     first = arrays[0]
-    if isinstance(first, np.ndarray):
+    if isinstance(first, (np.ndarray, np.generic)):
         first = next((x for x in arrays if not isinstance(x, np.ndarray) and _registered(x)), first)
     adapter = adapter_for(first)
     for x in arrays:
@@ -102,6 +102,25 @@ def common_adapter(arrays: Sequence[Any], what: str) -> Adapter:
         if other is not adapter and (other is not _NUMPY or adapter is _TORCH or is_on_gpu(first)):
             raise EinopsTypeError(f"{what} must all come from one array library")
     return adapter
+
+
+def beside_numpy(x: Any) -> Any:
+    """An array that follows one of NumPy's in a call is converted, as in einops.
+
+    Dask's stay lazy, einc's keep their gradients, and a tracer has no numbers to convert.
+    """
+    if not hasattr(x, "__array__") or is_chunked(x) or is_own_tensor(x) or is_on_gpu(x):
+        return x
+    try:
+        return np.asanyarray(x)
+    except (RuntimeError, TypeError):
+        return x
+
+
+def as_factor(x: Any, first: Any) -> Any:
+    """An operand of `einsum`, `adopted`. JAX's also takes a Python number, which does not widen the result."""
+    is_number = isinstance(x, (int, float, complex)) and not isinstance(x, np.generic)
+    return _JAX.namespace(first).asarray(x) if is_number and _registered(first) is _JAX else adopted(x)
 
 
 def shape_of(x: Any, adapter: Adapter) -> tuple[Any, ...]:

@@ -1,6 +1,7 @@
 """The functions that a `call` op can name. NumPy does their work, and no program can name any other."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,7 +28,8 @@ def _check_bounds(lowest: Array, highest: Array, *, size: int, wraps: int) -> Se
 
 
 def _backwards(x: Array, axis: int, descending: int) -> Array:
-    return np.flip(x, axis) if descending else x
+    """`np.flip` takes longer than sorting a small array does."""
+    return x[(slice(None),) * (axis % x.ndim) + (slice(None, None, -1),)] if descending else x
 
 
 def _sort(x: Array, *, axis: int, descending: int, stable: int) -> Sequence[Array]:
@@ -38,8 +40,21 @@ def _sort(x: Array, *, axis: int, descending: int, stable: int) -> Sequence[Arra
 
 def _argsort(x: Array, *, axis: int, descending: int, stable: int) -> Sequence[Array]:
     """To descend, it sorts the reverse and reverses that, so that equal elements end in their own order."""
-    order = _backwards(np.argsort(_backwards(x, axis, descending), axis, stable=bool(stable)), axis, descending)
-    return [x.shape[axis] - 1 - order if descending else order]
+    if not descending:
+        return [x.argsort(axis, stable=bool(stable))]
+    order = _backwards(x, axis, descending).argsort(axis, stable=bool(stable))
+    return [_backwards(np.subtract(x.shape[axis] - 1, order, order), axis, descending)]
+
+
+#: Comparing so many pairs of elements takes less time than `np.isin` needs to start.
+_FEW_PAIRS = 2048
+
+
+def _isin(elements: Array, members: Array, *, invert: int) -> Sequence[Array]:
+    if elements.size * members.size > _FEW_PAIRS:
+        return [np.isin(elements, members, invert=bool(invert))]
+    found = (elements.reshape(-1) == members.reshape(-1, 1)).any(0).reshape(elements.shape)
+    return [~found if invert else found]
 
 
 # Linear algebra
@@ -82,18 +97,35 @@ FFT_NORMS = ("backward", "ortho", "forward")
 
 # Random numbers. These take no operands, which is how a pass knows that two calls differ.
 
-_generator: "np.random.Generator | None" = None
+
+class Source(NamedTuple):
+    """NumPy's generator, and what native code needs to draw from it too."""
+
+    generator: "np.random.Generator"
+    #: It points to the state of the generator's bits.
+    capsule: object
+    #: An item for each thread that is drawing through NumPy, which releases the GIL.
+    users: list[None]
 
 
-def seed(entropy: int | None) -> "np.random.Generator":
-    global _generator
-    _generator = np.random.default_rng(entropy)
-    return _generator
+#: Empty until the first seed or draw, and from then on only the current one.
+sources: list[Source] = []
+
+
+def seed(entropy: int | None) -> Source:
+    generator = np.random.default_rng(entropy)
+    sources[:] = [source := Source(generator, generator.bit_generator.capsule, [])]
+    return source
 
 
 def _drawing(distribution: str) -> Function:
     def draw(*, count: int, bits: int) -> Sequence[Array]:
-        return [getattr(_generator or seed(None), distribution)(count, np.float64 if bits == 64 else np.float32)]
+        generator, _, users = sources[0] if sources else seed(None)
+        users.append(None)
+        try:
+            return [getattr(generator, distribution)(count, np.float64 if bits == 64 else np.float32)]
+        finally:
+            users.pop()
 
     return draw
 
@@ -103,7 +135,7 @@ FUNCTIONS: dict[str, Function] = {
     "sort": _sort,
     "argsort": _argsort,
     "searchsorted": lambda line, x, *, right: [np.asarray(line.searchsorted(x, "right" if right else "left"))],
-    "isin": lambda elements, members, *, invert: [np.isin(elements, members, invert=bool(invert))],
+    "isin": _isin,
     "solve": lambda a, b: [np.linalg.solve(a, b)],
     "inv": lambda x: [np.linalg.inv(x)],
     "pinv": lambda x, cutoff: [np.linalg.pinv(_finite(x), cutoff)],

@@ -5,9 +5,11 @@ the kernel that fills it.
 """
 
 from collections import deque
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, lru_cache, partial
 from math import prod
+from threading import Event, Thread
 from typing import Any
 
 import numpy as np
@@ -27,6 +29,9 @@ _ALIGNMENT = 64
 
 #: The pool is a queue with a fixed number of places, each of which stands for this much memory.
 _PLACE_BYTES = 1 << 20
+
+#: One write maps a page. Between stretches of so many bytes, the thread that writes looks whether to stop.
+_PAGE_BYTES, _STRETCH_BYTES = 4 << 10, 4 << 20
 
 #: Released blocks, oldest first, each followed by None in the other places that it fills. New ones push old
 #: ones out. Only `extend`, `pop` and `clear` change it: each is atomic, so no lock is needed.
@@ -56,17 +61,19 @@ class _Lease:
         self.__array_interface__ = {"version": 3, "data": (start, False), "shape": (nbytes,), "typestr": "|u1"}
 
 
-def _take(pool: _Pool, nbytes: int) -> tuple[Array | None, bool]:
-    """The most recently released block that fits and wastes no more than a quarter of itself.
+def _fits(size: int, nbytes: int) -> bool:
+    """Whether a block holds a result, and wastes no more than a quarter of itself."""
+    return nbytes <= size <= nbytes + nbytes // 3
 
-    And whether results are growing: the very last one fell just short.
-    """
+
+def _take(pool: _Pool, nbytes: int) -> tuple[Array | None, bool]:
+    """The most recently released block that fits, and whether results are growing: the very last fell just short."""
     found, passed = None, []
     with suppress(IndexError):
         while found is None:
             if (block := pool.pop()) is None:
                 continue
-            if nbytes <= block.size <= nbytes + nbytes // 3:
+            if _fits(block.size, nbytes):
                 found = block
             else:
                 passed.append(block)
@@ -91,6 +98,40 @@ def allocate(shape: Shape, dtype: np.dtype[Any]) -> Array:
     if block is None:
         block = _fresh((min(nbytes + min(nbytes // 8, 2 << 20), limit),), np.dtype(np.uint8))
     return np.ndarray(shape, dtype, np.asarray(_Lease(block, nbytes, pool)))
+
+
+@contextmanager
+def mapping_ahead(sizes: Iterable[int]) -> Iterator[None]:
+    """While the body compiles, have another core map blocks for results of these sizes. They go to the pool."""
+    now, blocks = settings.current(), []
+    room = now.pool_bytes if now.threads > 1 else 0
+    released = [block.size for block in _pool(now.pool_bytes).copy() if block is not None]
+    for nbytes in sizes:
+        if POOLED_BYTES <= nbytes <= room - _PLACE_BYTES and not any(_fits(size, nbytes) for size in released):
+            blocks.append(allocate((nbytes,), np.dtype(np.uint8)))
+            room -= nbytes
+    if not blocks:
+        yield
+        return
+    stop = Event()
+    thread = Thread(target=_touch, args=(blocks, stop), name="einc-pages")
+    try:
+        with suppress(RuntimeError):  # no thread can start, as at exit
+            thread.start()
+        yield
+    finally:
+        stop.set()
+        if thread.is_alive():
+            thread.join()
+        blocks.clear()
+
+
+def _touch(blocks: Iterable[Array], stop: Event) -> None:
+    for block in blocks:
+        for start in range(0, block.size, _STRETCH_BYTES):
+            if stop.is_set():
+                return
+            block[start : start + _STRETCH_BYTES : _PAGE_BYTES] = 0
 
 
 @cache

@@ -3,15 +3,15 @@
 A public function first asks `lookup`, which knows no call until the host's dispatcher is loaded.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from ..ir.memory import Array
 from . import registry, settings
 from .caches import BoundedCache
 from .executable import Executable
-from .registry import Dispatcher
-from .tiers import Computation, jit_mode
+from .registry import Dispatcher, Replayer
+from .tiers import jit_mode
 
 #: The arguments of `lookup`: an array or a tuple of them, the pattern, the operation and the sizes.
 Call = tuple[Any, str, str, dict[str, Any]]
@@ -52,34 +52,16 @@ def offer_view(call: Call, calls: int, result: Array, *, read_only: bool) -> Non
         dispatcher.add_view(call, result, read_only=read_only)
 
 
-def offer_kernel(call: Call, calls: int, computation: Computation, result: Any, *, keeps_dtype: bool) -> None:
-    """Native dispatch takes a program that is one compiled kernel, which reads the inputs in their order."""
-    hot = computation.hot
-    if hot and computation.is_native and hot.sole_launcher and (dispatcher := _dispatcher(calls, _CALLS_TO_ADD)):
-        dispatcher.add_kernel(call, hot.sole_launcher, result, keeps_dtype=keeps_dtype)
+def offer_kernel(call: Call, calls: int, compiled: Executable | None, result: Any, *, keeps_dtype: bool) -> None:
+    """Native dispatch takes a program that is one compiled kernel. The call's arrays are its inputs, in order."""
+    if compiled and compiled.is_one_kernel and (dispatcher := _dispatcher(calls, _CALLS_TO_ADD)):
+        dispatcher.add_kernel(call, *compiled.launches[0], result, keeps_dtype=keeps_dtype)
 
 
-def offer_step(
-    call: Call, calls: int, computation: Computation, result: Array, names: Sequence[str], lengths: Sequence[int] = ()
-) -> None:
-    if computation.hot and computation.is_native:
-        offer_executable(call, calls, computation.hot, result, names, lengths)
-
-
-def offer_executable(
-    call: Call, calls: int, compiled: Executable, result: Array, names: Sequence[str], lengths: Sequence[int] = ()
-) -> None:
-    """For a tuple of arrays, with the buffers `names`, that one kernel reads in any order or writes the first of."""
-    if compiled.sole_step and (dispatcher := _dispatcher(calls, _CALLS_TO_ADD)):
-        kernel, launcher = compiled.sole_step
-        order = [names.index(name) + 1 if name in names else 0 for name in kernel.buffers]
-        dispatcher.add_kernel(call, launcher, result, keeps_dtype=False, order=order, lengths=lengths)
-
-
-def offer_function(call: Call, calls: int, function: Callable[..., Array]) -> None:
-    """For work that a library does, native dispatch still spares the look-up of the plan."""
-    if dispatcher := _dispatcher(calls, _CALLS_TO_LOAD):
-        dispatcher.add_function(call, function)
+def replayer(calls: int) -> Replayer | None:
+    """The builtins that replays of tensor operations are made of, if so many calls of one are worth them."""
+    dispatcher = _dispatcher(calls, _CALLS_TO_LOAD)
+    return dispatcher.replayer() if dispatcher else None
 
 
 def _forget() -> None:

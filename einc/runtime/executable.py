@@ -27,21 +27,17 @@ class Executable:
         self._number = {buffer.name: number for number, buffer in enumerate(program.buffers)}
         self._whole = set(map(Alias.of, program.buffers))
         self._outputs = [
-            (output.type.shape, output.type.dtype.numpy if dtype is None else dtype)
-            for output in program.outputs
-            if output not in program.inputs
+            (output.type.shape, output.type.dtype.numpy if dtype is None else dtype) for output in program.fresh_outputs
         ]
         self._temporaries = [(buffer.type.shape, buffer.type.dtype.numpy) for buffer in program.temporaries]
-        self._launchers = {id(kernel): load(kernel) for kernel in program.kernels}
-        #: The kernel and its launcher, for a program that is nothing else.
-        self.sole_step: tuple[Kernel, Launcher] | None = None
-        #: That launcher, if the kernel takes a fresh output and then the inputs in order.
-        self.sole_launcher: Launcher | None = None
-        match program.steps:
-            case [Kernel() as kernel] if len(program.results) == 1 and not program.temporaries:
-                self.sole_step = kernel, self._launchers[id(kernel)]
-                if kernel.buffers[1:] == [buffer.name for buffer in program.inputs]:
-                    self.sole_launcher = self._launchers[id(kernel)]
+        #: For each kernel, its launcher and the numbers of its buffers in `program.buffers`.
+        self.launches = [(load(kernel), [self._number[name] for name in kernel.buffers]) for kernel in program.kernels]
+        self._launches = dict(zip(map(id, program.kernels), self.launches))
+        #: It only fills one fresh result with one kernel.
+        self.is_one_kernel = (
+            len(program.steps) == len(self.launches) == len(program.results) == len(self._outputs) == 1
+            and not program.temporaries
+        )
         self._steps = list(map(self._step, program.steps))
         self._results = list(map(self._window, program.results))
 
@@ -63,7 +59,7 @@ class Executable:
         return self._matmul(step) if isinstance(step, MatMulCall) else self._library(step)
 
     def _kernel(self, kernel: Kernel) -> Callable[[list[Storage]], None]:
-        launch, numbers = self._launchers[id(kernel)], [self._number[name] for name in kernel.buffers]
+        launch, numbers = self._launches[id(kernel)]
         return lambda arrays: launch([arrays[number] for number in numbers])
 
     def _matmul(self, call: MatMulCall) -> Callable[[list[Storage]], None]:

@@ -13,7 +13,7 @@ from ..ir.kernels import FoldOrder, Kernel, KernelProgram
 from ..ir.memory import Array, Storage
 from ..ir.scalars import ScalarOp
 from ..ir.tensors import TensorProgram
-from ..ir.types import Buffer, DType
+from ..ir.types import Buffer, DType, Shape
 from ..locks import late, preparing
 
 #: Runs one kernel on the arrays in `kernel.buffers`.
@@ -47,6 +47,39 @@ class Target(Protocol):
         """A module of LLVM IR as the text of the last stage."""
 
 
+class Replayer(Protocol):
+    """Makes the builtins of `einc.tensors.replay`. Each trusts that its arrays have the layouts it was made for."""
+
+    def entrance(self, **objects: Any) -> Callable[..., Any]:
+        """Finds the replay of a call and runs it. `backends/cpu/keys.py` names the objects that it needs."""
+
+    def allocation(self, shape: Shape, dtype: DType) -> Callable[[], Array]: ...
+
+    def number(self, dtype: DType) -> Callable[[float], Array] | None:
+        """Converts a float, or an int of 64 bits. Only float32 and float64, which take any, have one."""
+
+    def view(self, like: Array, offset: int) -> Callable[[Array], Array]:
+        """Gives this shape and these strides, so many bytes on from an array's first element."""
+
+    def launch(self, launcher: Launcher, count: int) -> Callable[..., None]:
+        """Takes the kernel's buffers, of which there are `count`."""
+
+    def within(self, count: int, bounds: range) -> Callable[[Array], bool]:
+        """Tells whether an array of so many int64 in C order lies within the bounds."""
+
+    def apart(self, first: Array, second: Array) -> Callable[[Array, Array], bool]:
+        """Tells whether two such arrays lie in separate stretches of memory."""
+
+    def equal(self) -> Callable[[Array, Array], bool | None]:
+        """Compares two arrays of any layout. It gives None unless they are small, dense and of one common dtype."""
+
+    def coordinates(self) -> Callable[[Array], Array | None]:
+        """Gives a row for each true element of any array, or None unless it is small, dense and of bools."""
+
+    def draw(self, function: str, shape: Shape, dtype: DType, general: Callable[[], Array]) -> Callable[[], Array]:
+        """Gives the numbers that `general` would, which is `rand` or `randn` of `ir.library` and has run before."""
+
+
 class Dispatcher(Protocol):
     """Runs hot calls in native code. `arrays` is one array or a tuple of them."""
 
@@ -56,23 +89,11 @@ class Dispatcher(Protocol):
     def add_view(self, call: tuple[Any, ...], result: Array, *, read_only: bool) -> None: ...
 
     def add_kernel(
-        self,
-        call: tuple[Any, ...],
-        launcher: Launcher,
-        result: Any,
-        *,
-        keeps_dtype: bool,
-        order: Sequence[int] = (),
-        lengths: Sequence[int] = (),
+        self, call: tuple[Any, ...], launcher: Launcher, buffers: Sequence[int], result: Any, *, keeps_dtype: bool
     ) -> None:
-        """`order` names the kernel's buffers: 0 is a fresh result, and n the nth array. By default it counts from 0.
+        """`buffers` numbers the kernel's among the call's arrays, after which comes the fresh result."""
 
-        For each of `lengths`, one more array after the first is int64 in C order. The call is taken only if all of
-        that array lies in `range(length)`.
-        """
-
-    def add_function(self, call: tuple[Any, ...], function: Callable[..., Array]) -> None:
-        """The call's result is `function(*arrays)`."""
+    def replayer(self) -> Replayer: ...
 
     def clear(self) -> None: ...
 

@@ -39,6 +39,9 @@ _HOT_FAMILY_SECONDS = 0.02
 #: What a new shape costs when its code is already compiled. Only a shortcut can spare the planning.
 _PLANNING_SECONDS, _LOADING_SECONDS = 0.0012, 0.0003
 
+#: A call that took longer than these seconds allow was loading something, or was interrupted. That is no heat.
+_SLOWEST_CALL, _SLOWEST_BYTE = 0.002, 50e-9
+
 #: Where NumPy cannot follow a kernel's order, a reduction that rounds runs on NumPy below this size, and never from it.
 _UNORDERED_BYTES = 64 << 10
 
@@ -47,14 +50,16 @@ Shortcut = Callable[[Sequence[Storage], Array | None], Array | None]
 
 
 class _Heat:
-    """What some work has cost on NumPy so far."""
+    """What some work has cost on NumPy so far, without its slowest call, which may have been loading something."""
 
-    __slots__ = ("calls", "nbytes", "seconds")
+    __slots__ = ("_slowest", "calls", "nbytes", "seconds")
 
     def __init__(self) -> None:
         self.calls, self.nbytes, self.seconds = 0, 0, 0.0
+        self._slowest = 0.0, 0
 
     def add(self, nbytes: int, seconds: float) -> None:
+        (seconds, nbytes), self._slowest = sorted([(seconds, nbytes), self._slowest])
         self.calls, self.nbytes, self.seconds = self.calls + 1, self.nbytes + nbytes, self.seconds + seconds
 
 
@@ -86,7 +91,6 @@ class Computation:
         "_shortcut",
         "_unordered_bytes",
         "hot",
-        "is_native",
     )
 
     def __init__(
@@ -105,22 +109,20 @@ class Computation:
         self._program: KernelProgram | None = None
         self._cold: Shortcut | None = None
         self.hot: Executable | None = None
-        #: Every kernel of `hot` is compiled.
-        self.is_native = False
 
     def __call__(self, inputs: Sequence[Storage], out: Array | None = None) -> Array:
         if self.hot:
             return self.hot(inputs, out)
         if self._is_worth_compiling() and jit_mode() != "off":
-            self.is_native, self.hot = self._load(hot=True)
+            self.hot = self._load(hot=True)
             return self.hot(inputs, out)
-        run = self._cold = self._cold or self._shortcut or self._load(hot=False)[1]
+        run = self._cold = self._cold or self._shortcut or self._load(hot=False)
         start = perf_counter()
         result = run(inputs, out)
         if result is None:
             self._cold = self._shortcut = None
             return self(inputs, out)
-        seconds = perf_counter() - start
+        seconds = min(perf_counter() - start, _SLOWEST_CALL + self._nbytes * _SLOWEST_BYTE)
         self._heat.add(self._nbytes, seconds)
         self._family.add(self._nbytes, seconds)
         return result
@@ -135,11 +137,10 @@ class Computation:
         preparing = _LOADING_SECONDS + (_PLANNING_SECONDS if self._shortcut else 0)
         return is_hot and self._nbytes * family.seconds >= preparing * family.nbytes
 
-    def _load(self, *, hot: bool) -> tuple[bool, Executable]:
+    def _load(self, *, hot: bool) -> Executable:
         self._program = program = self._program or self._plan()
-        on_numpy = {id(kernel): _on_numpy(kernel, hot, self._unordered_bytes) for kernel in program.kernels}
-        load = registry.host().load
-        return not any(on_numpy.values()), Executable(program, lambda k: on_numpy[id(k)] or load(k), self._dtype)
+        load, unordered_bytes = registry.host().load, self._unordered_bytes
+        return Executable(program, lambda kernel: _on_numpy(kernel, hot, unordered_bytes) or load(kernel), self._dtype)
 
 
 def _on_numpy(kernel: Kernel, hot: bool, unordered_bytes: int) -> Launcher | None:

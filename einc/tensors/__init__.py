@@ -4,6 +4,7 @@
 a device or to a tracer. `elementwise`, `reductions`, `movement`, `joins`, `products` and `indexing` wrap the
 primitives, and leave their gradients in the `graph`. Gradients are written in those same operations, so they can be
 differentiated and traced in turn, and `walk` follows the graph backwards. `tensor` binds all of it as methods.
+A call that has become hot skips all this: see `replay`.
 
 Operations and their gradients refer to each other, so those modules import each other as modules, not by name.
 """

@@ -8,39 +8,47 @@ from collections.abc import Callable, Collection, Generator, Sequence
 from contextvars import ContextVar, Token
 from functools import wraps
 from inspect import isgeneratorfunction
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..api.trees import flatten, unflatten
 from ..errors import EinopsError, EinopsTypeError, EinopsValueError
 from . import creation, graph, movement, tensor
 from .dtypes import is_inexact
 from .graph import Junction, Leaf, Node, Shares, detach, is_recording, node_of
-from .storage import overlaps_itself
+from .storage import repeats_addresses
 from .walk import owned, propagate, users_first
 
 if TYPE_CHECKING:
     from .tensor import Tensor
 
+Result = TypeVar("Result")
 
 #: Threads that share a leaf take turns to add to its gradient. A forked child has no other thread to wait for.
 _adding = [threading.RLock()]
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _adding.__setitem__(0, threading.RLock()))
 
-#: What undoes the innermost `recording` of this thread, and then the others.
+#: What undoes the innermost `no_grad` of this thread, and then the others.
 _entered: ContextVar[tuple[Token[bool], Any]] = ContextVar("entered")
 
 
-class recording:
-    """A context manager or a decorator that turns recording on or off. Threads may share one."""
+def _with_recording(is_on: bool, function: Callable[..., Result], /, *arguments: Any, **keywords: Any) -> Result:
+    """Ctrl-C can come between the steps of a `with`, and leave the setting changed. Here it cannot."""
+    was_on = is_recording.get()
+    try:
+        is_recording.set(is_on)
+        return function(*arguments, **keywords)
+    finally:
+        is_recording.set(was_on)
 
-    __slots__ = ("_is_on",)
 
-    def __init__(self, is_on: bool) -> None:
-        self._is_on = is_on
+class _NoGrad:
+    """A context manager or a decorator that turns recording off. Threads may share one."""
+
+    __slots__ = ()
 
     def __enter__(self) -> None:
-        _entered.set((is_recording.set(self._is_on), _entered.get(None)))
+        _entered.set((is_recording.set(False), _entered.get(None)))
 
     def __exit__(self, *error: object) -> None:
         token, outer = _entered.get()
@@ -49,8 +57,7 @@ class recording:
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*arguments: Any, **keywords: Any) -> Any:
-            with self:
-                return function(*arguments, **keywords)
+            return _with_recording(False, function, *arguments, **keywords)
 
         def generate(*arguments: Any, **keywords: Any) -> Generator[Any, Any, Any]:
             """The caller's own setting holds between the items."""
@@ -58,8 +65,7 @@ class recording:
             resume, given = steps.send, None
             while True:
                 try:
-                    with self:
-                        item = resume(given)
+                    item = _with_recording(False, resume, given)
                 except StopIteration as end:
                     return end.value
                 try:
@@ -79,7 +85,7 @@ def no_grad(function: Callable[..., Any] | None = None, /) -> Any:
     """
     if function is not None and not callable(function):
         raise EinopsTypeError(f"no_grad takes a function to decorate or nothing, not {type(function).__name__}")
-    return recording(False) if function is None else recording(False)(function)
+    return _NoGrad() if function is None else _NoGrad()(function)
 
 
 def set_requires_grad(x: Tensor, requires_grad: bool = True) -> Tensor:
@@ -93,7 +99,7 @@ def set_requires_grad(x: Tensor, requires_grad: bool = True) -> Tensor:
         x._node = None
         return x
     _check_differentiable(x)
-    if overlaps_itself(x.shape, x._array.strides):
+    if repeats_addresses(x._array):
         raise EinopsValueError("a tensor whose elements share addresses cannot require grad. Use a clone of it.")
     x._base = None
     return graph.attach(x, Leaf(x._array, x))
@@ -125,21 +131,22 @@ def backward(x: Tensor, gradient: Any = None, retain_graph: bool | None = None, 
     seed = _seed(x, "Reduce it, or pass a gradient.") if gradient is None else creation.as_tensor(gradient)
     if seed._array.shape != root.shape:
         raise EinopsValueError(f"the gradient has the shape {seed.shape}, but the tensor has the shape {x.shape}")
+    keeps = create_graph if retain_graph is None else retain_graph
+    _with_recording(bool(create_graph), _add_to_leaves, root, seed, None if gradient is None else x.device, keeps)
+
+
+def _add_to_leaves(root: Node, seed: Tensor, device: str | None, keeps: bool) -> None:
+    """A seed that the caller gave is first copied to `device`: it may be a leaf's grad, which is about to change."""
+    if device:
+        seed = movement.to_device(movement.clone(seed, root.dtype), device)
     order = users_first(root)
     owners = {node: node.owner() for node in order if isinstance(node, Leaf) and node.owner}
-    keeps = create_graph if retain_graph is None else retain_graph
+    gradients = propagate(order, seed, owners, releases=not keeps)
     taken: set[Any] = set()
-    token = is_recording.set(bool(create_graph))
-    try:
-        if gradient is not None:  # it may be a leaf's grad, which is about to change
-            seed = movement.to_device(movement.clone(seed, root.dtype), x.device)
-        gradients = propagate(order, seed, owners, releases=not keeps)
-        with _adding[0]:
-            for node, owner in owners.items():
-                if owner is not None and owner._node is node and node in gradients:
-                    _collect(owner, gradients[node], taken)
-    finally:
-        is_recording.reset(token)
+    with _adding[0]:
+        for node, owner in owners.items():
+            if owner is not None and owner._node is node and node in gradients:
+                _collect(owner, gradients[node], taken)
 
 
 def _collect(leaf: Tensor, g: Tensor, taken: set[Any]) -> None:
@@ -172,8 +179,7 @@ def value_and_grad(
             given[n] = _map_leaves(_variable, given[n])
         variables = [given[n] for n in numbers]
         targets = {x._node for x in flatten(variables)[0]}
-        with recording(True):
-            result = function(*given, **keywords)
+        result = _with_recording(True, function, *given, **keywords)
         value = result[0] if has_aux and isinstance(result, (tuple, list)) and len(result) == 2 else result
         if not isinstance(value, tensor.Tensor) or (has_aux and value is result):
             expected = "a pair of a tensor and anything" if has_aux else "a tensor"
@@ -181,14 +187,7 @@ def value_and_grad(
         seed, root = _seed(value, "Reduce the function's result."), node_of(value)
         order = users_first(root, targets) if root else []
         is_nested = is_recording.get() and _depends_on_more(order, targets)
-        with recording(is_nested):
-            found, taken = propagate(order, seed, targets, releases=False) if order else {}, set[Any]()
-            gradients = _map_leaves(
-                lambda x: (
-                    owned(found[x._node], taken) if x._node in found else creation.full(x.shape, 0, x.dtype, x.device)
-                ),
-                variables,
-            )
+        gradients = _with_recording(is_nested, _gradients, order, seed, variables, targets)
         for target in targets:
             target.is_open = False
         result = _map_leaves(lambda x: _handed_out(x, targets), result) if not is_nested else result
@@ -218,6 +217,15 @@ def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux
     return gradient
 
 
+def _gradients(order: Sequence[Node], seed: Tensor, variables: list[Any], targets: Collection[Node]) -> Any:
+    """Nested as the variables are. One that the result does not depend on has zeros."""
+    found, taken = propagate(order, seed, targets, releases=False) if order else {}, set[Any]()
+    return _map_leaves(
+        lambda x: owned(found[x._node], taken) if x._node in found else creation.full(x.shape, 0, x.dtype, x.device),
+        variables,
+    )
+
+
 def _map_leaves(function: Callable[[Any], Any], nested: Any) -> Any:
     leaves, tree = flatten(nested)
     return unflatten(tree, map(function, leaves))
@@ -227,7 +235,7 @@ def _variable(argument: Any) -> Tensor:
     """The argument as a leaf of this differentiation, which passes gradients on to any that surrounds it."""
     x = creation.as_tensor(argument)
     _check_differentiable(x)
-    if overlaps_itself(x.shape, x._array.strides):
+    if repeats_addresses(x._array):
         x = movement.clone(x)
     return graph.attach(detach(x), Leaf(x._array, None, node_of(x) if is_recording.get() else None))
 
@@ -260,9 +268,8 @@ def custom(
     """
     if (edges := graph.edges_of(operands)) is None:
         return list(forward(*operands))
-    with recording(False):
-        taken = {x._storage for x in operands}
-        results = [owned(x, taken) for x in forward(*operands)]
+    taken = {x._storage for x in operands}
+    results = _with_recording(False, lambda: [owned(x, taken) for x in forward(*operands)])
     types, count = [(x.shape, x.dtype, x.device) for x in results], len(operands) * saves_operands
 
     def rule(shares: Shares, wanted: Sequence[bool], *saved: Tensor) -> Sequence[Tensor | None]:

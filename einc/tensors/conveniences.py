@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import EinopsValueError, brief
 from ..locks import late
-from . import creation, graph, movement, views
+from . import creation, direct, graph, movement, views
 from .elementwise import apply, documented
+from .engines import recorder
 from .methods import Extremes, dimensions
+from .replay import replayed, taping
 from .views import Dimensions
 
 if TYPE_CHECKING:
@@ -19,32 +21,40 @@ if TYPE_CHECKING:
 
 
 def filled(value: int) -> Callable[..., Tensor]:
-    def method(x: Tensor, *size: Dimensions, dtype: Any = None) -> Tensor:
-        return creation.zeros_or_ones(views.integers(size), value, x.dtype if dtype is None else dtype, x.device)
+    def method(x: Tensor, *lengths: Dimensions, size: Dimensions | None = None, **options: Any) -> Tensor:
+        return new_full(x, views.integers(lengths, size), value, **options)
 
-    return documented(method, f"A new tensor of {value}s, with this one's dtype and device.")
-
-
-def new_full(x: Tensor, size: Dimensions, fill_value: Any, *, dtype: Any = None) -> Tensor:
-    """A new tensor of one number, with this one's dtype and device."""
-    return creation.full(size, fill_value, x.dtype if dtype is None else dtype, x.device)
+    return replayed(documented(method, f"`new_full` with {value}s."))
 
 
+@replayed
+def new_full(
+    x: Tensor, size: Dimensions, fill_value: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool = False
+) -> Tensor:
+    """A new tensor of one number, by default with this one's dtype and device."""
+    result = creation.full(views.several(size), fill_value, x.dtype if dtype is None else dtype, device or x.device)
+    return result.requires_grad_(requires_grad)
+
+
+@replayed
 def repeat_interleave(x: Tensor, repeats: Any, dim: int | None = None) -> Tensor:
     """Each slice of a dimension several times in a row."""
     return late("einc.xp").repeat(x, repeats, axis=dim)  # type: ignore[no-any-return]
 
 
+@replayed
 def tril(x: Tensor, diagonal: int = 0) -> Tensor:
     """A copy with zeros above a diagonal."""
     return late("einc.xp").tril(x, k=diagonal)  # type: ignore[no-any-return]
 
 
+@replayed
 def triu(x: Tensor, diagonal: int = 0) -> Tensor:
     """A copy with zeros below a diagonal."""
     return late("einc.xp").triu(x, k=diagonal)  # type: ignore[no-any-return]
 
 
+@replayed
 def argsort(x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = True) -> Tensor:
     """The positions that put a dimension in order. Equal elements always keep theirs."""
     if not x.ndim:
@@ -52,11 +62,13 @@ def argsort(x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool 
     return late("einc.xp").argsort(graph.detach(x), axis=dim, descending=descending)  # type: ignore[no-any-return]
 
 
+@replayed
 def sort(x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = True) -> Extremes:
     """The values of a dimension in order, and their positions."""
     return _chosen(x, dim, argsort(x, dim, descending))
 
 
+@replayed
 def topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Extremes:
     """The `k` greatest or least values of a dimension in order, and their positions."""
     if not x.ndim and k == 1:
@@ -68,33 +80,55 @@ def _chosen(x: Tensor, dim: int, indices: Tensor) -> Extremes:
     return Extremes(movement.gather(x, indices, views.axis_of(dim, x.ndim)) if x.ndim else movement.clone(x), indices)
 
 
-def norm(x: Tensor, p: float | str = 2, dim: Dimensions | None = None, keepdim: bool = False) -> Tensor:
+@replayed
+def norm(
+    x: Tensor, p: float | str = 2, dim: Dimensions | None = None, keepdim: bool = False, dtype: Any = None
+) -> Tensor:
     """The p-norm of the elements along `dim`, or of all. "fro" is 2."""
     if isinstance(p, str) and p != "fro":
         raise EinopsValueError(f"p is a number or 'fro', not {brief(repr(p))}. Matrix norms are in einc.xp.linalg.")
     order, axes = 2 if p == "fro" else p, dimensions(x, dim, None)
+    x = x if dtype is None else movement.cast(x, dtype)
     return late("einc.xp").linalg.vector_norm(x, axis=axes, keepdims=keepdim, ord=order)  # type: ignore[no-any-return]
 
 
-def product_of_rank(name: str, rank: int) -> Callable[[Tensor, Tensor], Tensor]:
-    def method(x: Tensor, other: Tensor) -> Tensor:
-        if x.ndim != rank or other.ndim != rank or x.shape[:-2] != other.shape[:-2]:
-            raise EinopsValueError(f"{name} does not take the shapes {x.shape} and {other.shape}. Use @ to broadcast.")
-        return x @ other
-
-    return documented(method, f"`@` for two tensors of {rank} dimensions.")
+def _product(name: str, rank: int, x: Tensor, other: Tensor) -> Tensor:
+    if x.ndim != rank or other.ndim != rank or x.shape[:-2] != other.shape[:-2]:
+        raise EinopsValueError(f"{name} does not take the shapes {x.shape} and {other.shape}. Use @ to broadcast.")
+    return x @ other
 
 
+@replayed
+def dot(x: Tensor, tensor: Tensor) -> Tensor:
+    """`@` for two vectors."""
+    return _product("dot", 1, x, tensor)
+
+
+@replayed
+def mm(x: Tensor, mat2: Tensor) -> Tensor:
+    """`@` for two matrices."""
+    return _product("mm", 2, x, mat2)
+
+
+@replayed
+def bmm(x: Tensor, mat2: Tensor) -> Tensor:
+    """`@` for two batches of as many matrices."""
+    return _product("bmm", 3, x, mat2)
+
+
+@replayed
 def count_nonzero(x: Tensor, dim: Dimensions | None = None) -> Tensor:
     """How many elements along `dim`, or of all, are not zero."""
     return apply("not_equal", x, 0).sum(dim)
 
 
+@replayed
 def addcmul_(x: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1) -> Tensor:
     """Add `value * tensor1 * tensor2` in place."""
     return x.add_(tensor1 * tensor2, alpha=value)
 
 
+@replayed
 def addcdiv_(x: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1) -> Tensor:
     """Add `value * tensor1 / tensor2` in place."""
     return x.add_(tensor1 / tensor2, alpha=value)
@@ -102,9 +136,18 @@ def addcdiv_(x: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1) -> 
 
 def equal(x: Tensor, other: Tensor) -> bool:
     """Whether the shapes and all the elements are equal."""
-    return x.shape == other.shape and bool(apply("equal", x, other).all())
+    is_eager = type(other) is type(x) and not recorder.get() and not taping.get()
+    if is_eager and (verdict := direct.equal(x._array, other._array)) is not None:
+        return verdict
+    return x.shape == other.shape and bool(_all_equal(x, other))
 
 
+@replayed
+def _all_equal(x: Tensor, other: Tensor) -> Tensor:
+    return apply("equal", x, other).all()
+
+
+@replayed
 def isclose(x: Tensor, other: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
     """Where `|self - other| <= atol + rtol * |other|`."""
     x, y = (graph.detach(creation.as_tensor(operand)) for operand in (x, other))
@@ -120,11 +163,13 @@ def allclose(x: Tensor, other: Any, rtol: float = 1e-5, atol: float = 1e-8, equa
     return bool(isclose(x, other, rtol, atol, equal_nan).all())
 
 
-def uniform_(x: Tensor, low: float = 0, high: float = 1, /) -> Tensor:
+@replayed
+def uniform_(x: Tensor, low: float = 0, /, to: float = 1) -> Tensor:
     """Fill with random numbers from a range."""
-    return movement.assign(x, late("einc.xp").rand(x.shape, dtype=x.dtype, device=x.device) * (high - low) + low)
+    return movement.assign(x, late("einc.xp").rand(x.shape, dtype=x.dtype, device=x.device) * (to - low) + low)
 
 
+@replayed
 def normal_(x: Tensor, mean: float = 0, std: float = 1) -> Tensor:
     """Fill with random numbers from a normal distribution."""
     return movement.assign(x, late("einc.xp").randn(x.shape, dtype=x.dtype, device=x.device) * std + mean)

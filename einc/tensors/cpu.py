@@ -1,4 +1,4 @@
-"""The CPU's engine: each primitive is a program of its own, behind the plan cache and native dispatch."""
+"""The CPU's engine: each primitive is a program of its own, behind the plan cache."""
 
 from __future__ import annotations
 
@@ -7,34 +7,25 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..ir import library
 from ..ir import tensors as ir
 from ..ir.memory import Array, describe
 from ..ir.tensors import TensorProgram
 from ..passes.pipeline import optimize
-from ..runtime import dispatch, registry
-from ..runtime.tiers import LARGE_BYTES, Computation
-from . import shortcuts, tensor
-from .primitives import Call, Primitive, results_of
+from ..runtime import dispatch, registry, settings
+from ..runtime.tiers import LARGE_BYTES, Computation, Shortcut
+from . import direct, shortcuts, tensor
+from .primitives import Call, Draw, Elementwise, MatMul, Primitive, results_of
+from .replay import taping
 from .storage import Storage
 
 if TYPE_CHECKING:
     from .tensor import Tensor
 
-# How native dispatch tells a primitive's key from a pattern. The arrays of a call are:
-#: the operands, and the result is fresh;
-FRESH = "<fresh>"
-#: the target, and then the operands;
-WRITE = "<write>"
-#: the operands, the first of which is the target.
-UPDATE = "<update>"
-#: The same for a gather or a scatter whose positions have not been checked. It misses if one is negative or too great.
-CHECKED = {FRESH: "<fresh, checked>", UPDATE: "<update, checked>"}
+#: A kernel does this many multiplications in less time than it takes to call BLAS.
+_TINY_PRODUCTS = 512
 
-#: Up to this many positions are read and checked where they lie, which is quicker than two reductions.
-FEW_POSITIONS = 1 << 15
-
-NO_SIZES: dict[str, Any] = {}
+#: The lengths to which the operands of a cold `exp` and its like are padded.
+_LINES = (1 << 8, 1 << 12, 1 << 15)
 
 _new = object.__new__
 
@@ -42,9 +33,11 @@ _new = object.__new__
 class _Plan:
     """A primitive for one layout of its operands and its target."""
 
-    __slots__ = ("_calls", "_computation", "_function", "_key", "_lengths", "_names")
+    __slots__ = ("computation", "function")
 
     def __init__(self, primitive: Primitive, arrays: Sequence[Array], out: Array | None) -> None:
+        if isinstance(primitive, MatMul) and _is_tiny_product(*arrays):
+            primitive = MatMul(uses_blas=False)
         inputs = [describe(f"x{n}", x.shape, x.strides, x.dtype, opaque=False) for n, x in enumerate(arrays)]
         target = None if out is None else describe("out", out.shape, out.strides, out.dtype, opaque=False)
         inputs = [target if target and x is out else buffer for x, buffer in zip(arrays, inputs)]
@@ -55,78 +48,87 @@ class _Plan:
         program = TensorProgram.of(list(read), result, target)
         values = program.values()
         nbytes = max(sum(buffer.type.nbytes for buffer in (*read, target)), *(value.type.nbytes for value in values))
-        self._calls, self._key, self._names = 0, primitive.key, [buffer.name for buffer in read]
-        lengths = primitive.indexed([x.shape for x in arrays])
-        self._lengths = lengths if all(map(_is_checkable, arrays[1 : 1 + len(lengths)])) else ()
-        self._function = shortcuts.for_good(primitive, program, values, nbytes)
+        self.function = shortcuts.for_good(primitive, program, nbytes)
         if any(map(shortcuts.is_approximate, values)):  # NumPy has other bits, so it cannot stand in while this is cold
-            nbytes = LARGE_BYTES
-        shortcut = shortcuts.while_cold(primitive, program, values, nbytes)
+            shortcut = _padded(primitive, program, arrays)
+            nbytes = nbytes if shortcut else LARGE_BYTES
+        else:
+            shortcut = shortcuts.while_cold(primitive, program, values, nbytes)
         schedule = registry.host().schedule
         # A reduction that NumPy cannot follow is compiled at any size: left with NumPy, it would be slow for good.
-        self._computation = Computation(
+        self.computation = Computation(
             lambda: optimize(program, schedule), dtype, nbytes, primitive.key, shortcut, unordered_bytes=0
         )
 
-    def run(self, arrays: tuple[Array, ...], out: Array | None) -> Array:
-        self._calls += 1
-        names, form = self._names, FRESH
-        is_plain = len(names) == len(arrays)
-        if not is_plain:  # the target stands twice among the operands, but is one input
-            first = next(n for n, x in enumerate(arrays) if x is out)
-            arrays = tuple([x for n, x in enumerate(arrays) if n == first or x is not out])
-        if self._function:
-            result = self._function(*arrays)
-            if out is None:
-                dispatch.offer_function((arrays, self._key, form, NO_SIZES), self._calls, self._function)
-            else:
-                out[...] = result
-            return result
-        result = self._computation(arrays, out)
-        if out is not None and "out" in names:
-            is_plain, form = is_plain and names[0] == "out", UPDATE
-        elif out is not None:
-            arrays, names, form = (out, *arrays), ["out", *names], WRITE
-        if is_plain and result.size:
-            dispatch.offer_step((arrays, self._key, form, NO_SIZES), self._calls, self._computation, result, names)
-            if self._lengths and form in CHECKED:
-                call = arrays, self._key, CHECKED[form], NO_SIZES
-                dispatch.offer_step(call, self._calls, self._computation, result, names, self._lengths)
+    def run(self, arrays: Sequence[Array], out: Array | None) -> Array:
+        if not self.function:
+            return self.computation(arrays, out)
+        result = self.function(*arrays)
+        if out is not None:
+            out[...] = result
         return result
 
 
-def _is_checkable(positions: Array) -> bool:
-    return positions.dtype == np.int64 and positions.flags.c_contiguous and positions.size <= FEW_POSITIONS
+def _plan(primitive: Primitive, arrays: Sequence[Array], out: Array | None) -> _Plan:
+    key = (primitive.key, *[(x.shape, x.strides, x.dtype, x is out) for x in arrays])
+    key += () if out is None else (out.shape, out.strides, out.dtype)
+    plan: _Plan = dispatch.plans.get(key) or dispatch.plans.put(key, _Plan(primitive, arrays, out))
+    return plan
+
+
+def _padded(primitive: Primitive, program: TensorProgram, arrays: Sequence[Array]) -> Shortcut | None:
+    """An elementwise kernel gives the same bits in any layout, so a new shape can borrow that of a longer line."""
+    shape, size, dtype = program.result.type.shape, program.result.type.size, program.result.type.dtype.numpy
+    length = next((length for length in _LINES if size <= length), None)
+    is_line = all(x.shape == (length,) and x.flags.c_contiguous for x in arrays)
+    if not isinstance(primitive, Elementwise) or not length or is_line or len(program.inputs) < len(arrays):
+        return None
+
+    def run(inputs: Sequence[Any], out: Array | None) -> Array:
+        lines, result = [np.zeros(length, x.dtype) for x in inputs], np.empty(length, dtype)
+        for line, x in zip(lines, inputs):
+            line[:size].reshape(shape)[...] = x
+        _plan(primitive, lines, result).run(lines, result)
+        return shortcuts.delivered(result[:size].reshape(shape), out)
+
+    return run if settings.current().jit == "auto" else None
+
+
+def _is_tiny_product(left: Array, right: Array) -> bool:
+    rows, columns = left.shape[-2] if left.ndim > 1 else 1, right.shape[-1] if right.ndim > 1 else 1
+    is_tiny = max(left.size * columns, right.size * rows) <= _TINY_PRODUCTS
+    return is_tiny and left.dtype.kind == right.dtype.kind == "f" and settings.current().jit != "off"
 
 
 class CpuEngine:
     device = "cpu"
 
     def run(self, primitive: Primitive, operands: Sequence[Tensor], out: Tensor | None) -> Sequence[Tensor]:
-        arrays = tuple([x._array for x in operands])
+        arrays = [x._array for x in operands]
         if isinstance(primitive, Call):
-            return _call(primitive, arrays)
-        target = None if out is None else out._array
-        key = (primitive.key, *[(x.shape, x.strides, x.dtype, x is target) for x in arrays])
-        key += () if target is None else (target.shape, target.strides, target.dtype)
-        plan = dispatch.plans.get(key) or dispatch.plans.put(key, _Plan(primitive, arrays, target))
-        result = plan.run(arrays, target)
-        return [wrap(result) if out is None else out]
+            step: Any = shortcuts.library_function(primitive)
+            found = step(*arrays)
+            results = list(map(wrap, found if len(primitive.results) > 1 else [found]))
+        else:
+            target = None if out is None else out._array
+            plan = _plan(primitive, arrays, target)
+            if len(places := [n for n, x in enumerate(arrays) if x is target]) > 1:  # the target is only one input
+                operands = [x for n, x in enumerate(operands) if n not in places[1:]]
+            result = plan.run([x._array for x in operands], target)
+            step, results = plan.function or plan.computation.hot, [wrap(result) if out is None else out]
+        if tape := taping.get():
+            if isinstance(primitive, Draw):
+                step = direct.drawing(primitive, step)
+            tape.ran(step, operands, results, out)
+        return results
 
     def download(self, x: Tensor, reason: str) -> Array:
+        if tape := taping.get():
+            tape.abandon()
         return x._array
 
     def upload(self, array: Array) -> Tensor:
         return wrap(np.asarray(array, order="C"))
-
-
-def _call(primitive: Call, arrays: Sequence[Array]) -> list[Tensor]:
-    results = library.call(primitive.function, arrays, primitive.options)
-    tensors = []
-    for result, (shape, dtype) in zip(results, primitive.results, strict=True):
-        is_shared = any(np.may_share_memory(result, x) for x in arrays)
-        tensors.append(wrap(np.array(result, dtype.numpy, copy=is_shared or None, order="C").reshape(shape)))
-    return tensors
 
 
 CPU = CpuEngine()

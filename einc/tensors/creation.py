@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -16,12 +16,12 @@ from ..interop.pytorch import is_tensor
 from ..ir.memory import Array
 from ..ir.types import I64, DType, Shape
 from ..locks import late
-from ..runtime import dispatch
 from . import engines, graph, movement, views
 from . import tensor as _tensor
-from .cpu import CPU, FRESH, NO_SIZES, CpuStorage, wrap
-from .dtypes import DEFAULTS, FITS_FLOAT16, Number, NumpyType, as_dtype, element_type, number_array, promote, working
-from .primitives import Full, Iota, Primitive
+from .cpu import CPU, CpuStorage, wrap
+from .dtypes import DEFAULTS, Number, NumpyType, as_dtype, element_type, number_array, promote, quiet, working
+from .primitives import Full, Iota
+from .replay import replayed, replayed_with_numbers, taping
 from .storage import root_of
 
 if TYPE_CHECKING:
@@ -47,25 +47,31 @@ def tensor(data: Any, dtype: Any = None, device: Any = None, requires_grad: bool
     else:
         x = _constant(_from_python(data, dtype))
     x = x if device is None else movement.to_device(x, device)
-    return x.requires_grad_(requires_grad)
+    return x.requires_grad_() if requires_grad else x
 
 
 def _from_python(data: Any, dtype: NumpyType | None) -> Array:
     try:
-        found = np.array(data, order="C") if dtype is None else None
-        if found is not None and not _holds_python_numbers(data):
-            return found.astype(as_dtype(found.dtype), copy=False)
-        if found is not None:
-            dtype = I64.numpy if found.dtype == object else promote([], [element_type(found.dtype)]).numpy
-            data = found if found.dtype.kind in "bifc" else data
-        with np.errstate(all="ignore"):
-            result = np.array(data, dtype, order="C")
-        if (found is None and np.asarray(data).dtype.kind in "SU") or _holds_none(data, result):
+        if dtype is None:
+            found = np.array(data, order="C")
+            if not _holds_python_numbers(data):
+                return found.astype(as_dtype(found.dtype), copy=False)
+            if found.dtype.kind in "bifc":  # an int that is too large for int64 gives another
+                converted: Array = quiet().run(found.astype, _default_for(found.dtype), copy=False)
+                return converted
+        result: Array = quiet().run(np.array, data, I64.numpy if dtype is None else dtype, order="C")
+        if (kind := np.asarray(data).dtype.kind) in "SU" or (kind == "O" and _holds_none(data)):
             raise TypeError("it holds something that is not a number")
         return result
     except (TypeError, ValueError) as error:
-        kind = EinopsTypeError if isinstance(error, TypeError) else EinopsValueError
-        raise kind(f"no tensor can be made of {brief(repr(data))}: {brief(error, 200)}") from None
+        refusal = EinopsTypeError if isinstance(error, TypeError) else EinopsValueError
+        raise refusal(f"no tensor can be made of {brief(repr(data))}: {brief(error, 200)}") from None
+
+
+@cache
+def _default_for(found: NumpyType) -> NumpyType:
+    """The dtype for Python's numbers, from the one that NumPy gives them."""
+    return promote([], [element_type(found)]).numpy
 
 
 def _holds_python_numbers(data: Any) -> bool:
@@ -76,9 +82,9 @@ def _holds_python_numbers(data: Any) -> bool:
     return isinstance(data, (int, float, complex)) and not isinstance(data, np.generic)
 
 
-def _holds_none(data: Any, result: Array) -> bool:
+def _holds_none(data: Any) -> bool:
     """NumPy reads None as NaN."""
-    return bool(np.any(result != result)) and any(item is None for item in np.array(data, object).flat)
+    return any(item is None for item in np.array(data, object).flat)
 
 
 def from_numpy(array: Array) -> Tensor:
@@ -89,6 +95,8 @@ def from_numpy(array: Array) -> Tensor:
     >>> array.tolist()
     [0.0, 5.0, 0.0]
     """
+    if type(array) is np.ndarray and array.flags.c_contiguous and as_dtype(array.dtype) is array.dtype:
+        return wrap(array.view())
     if isinstance(given := cast(Any, array), _tensor.Tensor) and type(given) is not _tensor.Tensor:
         return given._plain()  # under `jit` it stands for an array
     if not isinstance(array, np.ndarray) or isinstance(array, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
@@ -98,7 +106,7 @@ def from_numpy(array: Array) -> Tensor:
             "a tensor cannot share an array in another byte order, or whose strides are no multiples of its item size. "
             "einc.tensor copies it."
         )
-    array = array.view(element_type(array.dtype).numpy, np.ndarray)  # its owner may change the shape of the original
+    array = array.view(as_dtype(array.dtype), np.ndarray)  # its owner may change the shape of the original
     return graph.assemble(array, CpuStorage(root_of(array)))
 
 
@@ -117,6 +125,8 @@ def as_tensor(x: Any) -> Tensor:
     if isinstance(x, (np.ndarray, np.generic)):
         array = np.asanyarray(x)
         return from_numpy(array if _is_shareable(array) else array.astype(as_dtype(array.dtype), order="C"))
+    if x.__class__ is list:
+        return _constant(_from_python(x, None))
     if is_tensor(x) and x.requires_grad:
         x = _cut_off(x)
     if is_on_gpu(x):
@@ -160,9 +170,12 @@ def is_borrowed(x: Any) -> bool:
     return isinstance(x, np.ndarray) or is_tensor(x)
 
 
-def _constant(array: Array) -> Tensor:
-    """A tensor that owns a new array. Under `jit` it is a part of the program."""
-    return (engines.recorder.get() or CPU).upload(array)
+def _constant(array: Array, number: Any = None) -> Tensor:
+    """A tensor that owns a new array, which may be made of one number. Under `jit` it is a part of the program."""
+    x = (engines.recorder.get() or CPU).upload(array)
+    if tape := taping.get():
+        tape.made(x, number)
+    return x
 
 
 def number_dtype(x: Any) -> DType | None:
@@ -176,16 +189,11 @@ def number(x: Any, dtype: NumpyType) -> Tensor:
     """A number as a tensor. An integer that does not fit raises OverflowError, and a float becomes infinite."""
     if isinstance(x, _tensor.Tensor):
         return movement.clone(x, dtype)
-    if x.__class__ is not complex and -FITS_FLOAT16 < x < FITS_FLOAT16:
-        return _constant(np.array(x, dtype))
-    with np.errstate(all="ignore"):
-        return _constant(np.array(x, dtype))
+    return _constant(number_array(x, dtype), x)
 
 
 def scalar(x: Any, dtype: NumpyType) -> Tensor:
     """A Python number on its way into elements of this dtype, as an operand that a kernel reads when it runs."""
-    if (array := number_array(x, dtype)) is not None and not engines.recorder.get():
-        return wrap(array)
     x = x.item() if isinstance(x, np.generic) else x
     default, target = number_dtype(x), element_type(dtype)
     if default is None:
@@ -195,39 +203,17 @@ def scalar(x: Any, dtype: NumpyType) -> Tensor:
     return number(x, working(target).numpy)
 
 
-def of_numbers(primitive: Primitive, numbers: tuple[Array, ...], device: Any) -> Tensor:
-    """The result of a primitive whose operands are arrays with no dimensions, which nothing will change."""
-    if (device is None or device == "cpu") and engines.recorder.get() is None:
-        array = dispatch.lookup(numbers, primitive.key, FRESH, NO_SIZES)
-        if array is not None:
-            return wrap(array)
-    return engines.compute(primitive, *[_constant(x.copy()) for x in numbers], engine=engines.engine_for(device))
-
-
-def full(shape: int | Sequence[int], value: Number | Tensor, dtype: Any = None, device: Any = None) -> Tensor:
+@replayed_with_numbers
+def full(shape: Sequence[int], value: Number | Tensor, dtype: Any = None, device: Any = None) -> Tensor:
     """`value` is a number, or a tensor that broadcasts to the shape. No gradient flows to it."""
     if dtype is None:
         dtype = default.numpy if (default := number_dtype(value)) else as_tensor(value).dtype
-    primitive, dtype, _ = _filling(views.several(shape), dtype)
-    if (array := number_array(value, dtype)) is not None:
-        return of_numbers(primitive, (array,), device)
+    dtype = as_dtype(dtype)
+    primitive = Full(checked_shape(shape, dtype.itemsize), element_type(dtype))
     return engines.compute(primitive, scalar(value, dtype), engine=engines.engine_for(device))
 
 
-def zeros_or_ones(shape: Shape, digit: int, dtype: Any, device: Any) -> Tensor:
-    """`full` for 0 and 1, which need no converting."""
-    primitive, _, digits = _filling(shape, dtype)
-    return of_numbers(primitive, digits[digit], device)
-
-
-@lru_cache(maxsize=1024, typed=True)
-def _filling(shape: Shape, given: Any) -> tuple[Full, NumpyType, list[tuple[Array]]]:
-    """The primitive, its dtype, and its operands for 0 and 1."""
-    element = element_type(dtype := as_dtype(given))
-    digits = [(np.array(digit, working(element).numpy),) for digit in (0, 1)]
-    return Full(checked_shape(shape, dtype.itemsize), element), dtype, digits
-
-
+@replayed
 def iota(shape: Sequence[int], device: Any = None) -> Tensor:
     """Each element is its own row-major position, as int64."""
     return engines.compute(Iota(checked_shape(shape, I64.itemsize)), engine=engines.engine_for(device))

@@ -1,6 +1,7 @@
 """The dtypes of tensors, which are NumPy's, and promotion: the Array API's, and PyTorch's where that is silent."""
 
 from collections.abc import Iterable
+from contextvars import Context
 from functools import lru_cache, reduce
 from typing import Any
 
@@ -17,8 +18,14 @@ Number = bool | int | float | complex
 #: What a Python number becomes when nothing else decides.
 DEFAULTS = {bool: BOOL, int: I64, float: F32, complex: C64}
 
-#: Python numbers below these sizes fit, so NumPy has no overflow to warn of.
-FITS_FLOAT16, FITS_FLOAT32 = 6e4, 3e38
+#: Python numbers below this size fit, so NumPy has no overflow to warn of.
+_FITS_FLOAT16 = 6e4
+
+#: Gives a context in which an overflow or a NaN is a value like any other, as it is in a kernel.
+#: Running in one costs a tenth of what `np.errstate` does.
+_context = Context()
+_context.run(np.seterr, all="ignore")
+quiet = _context.copy
 
 _RANKS = {"bool": 0, "uint": 1, "int": 1, "float": 2, "complex": 3}
 _BY_RANK = tuple(DEFAULTS.values())
@@ -26,10 +33,15 @@ _BY_RANK = tuple(DEFAULTS.values())
 
 def as_dtype(dtype: Any) -> NumpyType:
     """From a NumPy or torch dtype, a name, or a Python number type."""
+    if isinstance(dtype, np.dtype):
+        return _own(dtype)
     if isinstance(dtype, type) and dtype in DEFAULTS:
         return DEFAULTS[dtype].numpy
-    if not isinstance(dtype, np.dtype):
-        dtype = numpy_dtype(str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else dtype)
+    return _own(numpy_dtype(str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else dtype))
+
+
+@lru_cache(maxsize=64)
+def _own(dtype: NumpyType) -> NumpyType:
     return element_type(dtype).numpy
 
 
@@ -46,15 +58,12 @@ def is_inexact(dtype: NumpyType) -> bool:
     return element_type(dtype).is_inexact
 
 
-def number_array(x: Any, dtype: NumpyType) -> Array | None:
-    """The quick way for an ordinary int or float into 32 bits or more. None for anything else."""
-    kind = x.__class__
-    if dtype.itemsize < 4 or (kind is not float and kind is not int) or not -FITS_FLOAT32 < x < FITS_FLOAT32:
-        return None
-    try:
+def number_array(x: Number, dtype: NumpyType) -> Array:
+    """An integer that does not fit raises OverflowError, and a float becomes infinite."""
+    if x.__class__ is not complex and -_FITS_FLOAT16 < x < _FITS_FLOAT16:  # type: ignore[operator]
         return np.asarray(x, dtype)
-    except OverflowError:
-        return None
+    array: Array = quiet().run(np.asarray, x, dtype)
+    return array
 
 
 def working(dtype: DType) -> DType:

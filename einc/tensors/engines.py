@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from contextvars import ContextVar
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -13,10 +12,10 @@ import numpy as np
 from ..errors import EinopsValueError, brief
 from ..ir.memory import Array, address_of
 from ..locks import late
-from ..runtime import dispatch
-from .cpu import CPU, FRESH, NO_SIZES, UPDATE, WRITE, wrap
+from .cpu import CPU
 from .primitives import Copy, Primitive, Scatter
-from .storage import overlaps_itself
+from .replay import abandon, replayed
+from .storage import repeats_addresses
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -53,9 +52,6 @@ class Recorder(Engine, Protocol):
 recorder: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
 
 
-_array_of = attrgetter("_array")
-
-
 def engine_for(device: Any) -> Engine:
     """From "cpu", "cuda", "cuda:N" or a torch device. None is the CPU."""
     name = "cpu" if device is None else str(device)
@@ -67,28 +63,17 @@ def engine_for(device: Any) -> Engine:
     return engine
 
 
+@replayed
 def compute(primitive: Primitive, *operands: Tensor, engine: Engine = CPU) -> Tensor:
-    """`run` for one fresh result. Native dispatch finishes it if it is hot."""
-    if engine is CPU and recorder.get() is None:
-        arrays = (operands[0]._array,) if len(operands) == 1 else tuple(map(_array_of, operands))
-        array = dispatch.lookup(arrays, primitive.key, FRESH, NO_SIZES)
-        if array is not None:
-            return wrap(array)
-    return run(primitive, operands, None, engine)[0]
+    """One fresh result. `engine` is for a primitive whose operands do not place it."""
+    return (recorder.get() or _engine_of(operands, engine)).run(primitive, operands, None)[0]
 
 
-def run(
-    primitive: Primitive, operands: Sequence[Tensor], out: Tensor | None = None, engine: Engine = CPU
-) -> Sequence[Tensor]:
-    """Compute, or record. Autograd sees none of it. `engine` is for a primitive whose operands do not place it."""
+@replayed
+def run(primitive: Primitive, operands: Sequence[Tensor], out: Tensor | None = None) -> Sequence[Tensor]:
+    """Compute, or record. Autograd sees none of it."""
     if out is None:
-        return (recorder.get() or _engine_of(operands, engine)).run(primitive, operands, None)
-    if recorder.get() is None:  # native dispatch has its own checks, and leaves whatever fails them to the rest
-        arrays, is_update = tuple(map(_array_of, operands)), operands[0] is out
-        call = (arrays, primitive.key, UPDATE) if is_update else ((out._array, *arrays), primitive.key, WRITE)
-        if dispatch.lookup(*call, NO_SIZES) is not None:
-            out._storage.version += 1
-            return [out]
+        return (recorder.get() or _engine_of(operands, CPU)).run(primitive, operands, None)
     check_writable(out)
     engine = out._storage.engine
     if recorder.get() is None and _engine_of(operands, engine) is not engine:
@@ -107,11 +92,9 @@ def read(x: Tensor, reason: str) -> Array:
 
 
 def check_writable(x: Tensor) -> None:
-    array = x._array
-    flags = array.flags
-    if not flags.writeable:
+    if not x._array.flags.writeable:
         raise EinopsValueError("this tensor shares the memory of a read-only array. Write to a clone of it.")
-    if not flags.forc and overlaps_itself(array.shape, array.strides):
+    if repeats_addresses(x._array):
         raise EinopsValueError(
             "several elements of this tensor have one address, as after expand or unfold. Write to a clone of it."
         )
@@ -119,13 +102,16 @@ def check_writable(x: Tensor) -> None:
 
 def is_same_view(x: Tensor, other: Tensor) -> bool:
     a, b = x._array, other._array
-    if x._storage is not other._storage:
-        return False
-    return a is b or (a.shape == b.shape and a.strides == b.strides and address_of(a) == address_of(b))
+    if x is other or x._storage is not other._storage:
+        return x is other
+    if is_same := a is b or (a.shape == b.shape and a.strides == b.strides and address_of(a) == address_of(b)):
+        abandon()
+    return is_same
 
 
 def _apart(x: Tensor, out: Tensor) -> Tensor:
     if x._storage.engine is out._storage.engine and np.may_share_memory(x._array, out._array):
+        abandon()
         return compute(Copy(), x)
     return x
 

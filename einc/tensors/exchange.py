@@ -29,7 +29,7 @@ def item(x: Tensor, reason: str) -> Any:
     """The one element, as a Python number."""
     if x._array.size != 1:
         raise EinopsValueError(f"{reason} needs a tensor of one element, not of shape {x.shape}")
-    return read(x, reason).item()
+    return x._storage.engine.download(x, reason).item()
 
 
 def tolist(x: Tensor) -> Any:
@@ -52,9 +52,9 @@ def _shared(x: Tensor, reason: str) -> Array:
     return read(x, reason).view()
 
 
-def numpy(x: Tensor) -> Array:
-    """A NumPy array that shares this tensor's memory."""
-    return _shared(x, "numpy()")
+def numpy(x: Tensor, *, force: bool = False) -> Array:
+    """A NumPy array that shares this tensor's memory. `force` first detaches it, and moves it to the CPU."""
+    return _shared(movement.to_device(graph.detach(x), "cpu") if force else x, "numpy()")
 
 
 def as_array(x: Tensor, dtype: Any = None, copy: bool | None = None) -> Array:

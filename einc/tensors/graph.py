@@ -91,11 +91,12 @@ class Leaf(Node):
 class ViewNode(Node):
     """The step from a base to a view of it."""
 
-    __slots__ = ("window",)
+    __slots__ = ("add_rule",)
 
     def __init__(self, view: Array, base: Array, source: Node) -> None:
-        self.window = windows.Window(view, base)
-        super().__init__(view, self.window.view_rule, (source,))
+        self.rule, _, self.add_rule = windows.rules_of(view, base)
+        self.shape, self.dtype, self.edges = view.shape, view.dtype, (source,)
+        self.saved, self.results, self.version = (), (), 0
 
 
 class Shares(dict[int, "Tensor"]):
@@ -123,8 +124,12 @@ def _pass_on(g: Tensor, wanted: Sequence[bool]) -> Sequence[Tensor]:
     return (g,)
 
 
+class _Unrecorded(Node):
+    """A class of its own, since that is all of a node that the key of a replay holds."""
+
+
 #: Marks a view that was taken under `no_grad`, and so does not follow its base.
-UNRECORDED: Node = _new(Node)
+UNRECORDED: Node = _new(_Unrecorded)
 
 
 def assemble(array: Array, storage: Storage, node: Node | None = None) -> Tensor:

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from math import inf, prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import EinopsTypeError, EinopsValueError, brief
 from ..ir.types import Shape
-from ..runtime import dispatch
 from . import creation, graph, movement, reductions, tensor, views
-from .cpu import FRESH, NO_SIZES, wrap
-from .dtypes import element_type, is_inexact, number_array
-from .elementwise import apply, apply_in_place, binary, check_takes, documented, in_place, unary, with_number
-from .engines import compute, recorder
+from .dtypes import element_type, is_inexact
+from .elementwise import apply, apply_in_place, binary, check_takes, documented
+from .engines import compute
 from .fused import ScaledReduce, Softmax
 from .reductions import reduce
+from .replay import replayed, replayed_with_numbers
 from .views import Dimensions
 
 if TYPE_CHECKING:
@@ -45,6 +43,7 @@ def dimensions(x: Tensor, dim: Any, axis: Any) -> Any:
 
 
 def reduction(name: str) -> Callable[..., Tensor]:
+    @replayed
     def method(
         x: Tensor,
         dim: Dimensions | None = None,
@@ -57,7 +56,7 @@ def reduction(name: str) -> Callable[..., Tensor]:
     ) -> Tensor:
         if out is not None:  # it is there because np.sum(x) passes None
             raise EinopsTypeError(f"{name} takes no out")
-        dims = dim if dim.__class__ is int and axis is None and x._array.ndim else dimensions(x, dim, axis)
+        dims = dimensions(x, dim, axis)
         if name in ("any", "all") and dims is None and dim is not None:  # to these two, no dimensions mean none
             dims = ()
         if dtype is None:
@@ -70,7 +69,10 @@ def reduction(name: str) -> Callable[..., Tensor]:
 def extreme(name: str) -> Callable[..., Any]:
     whole, positional = reduction(name), f"arg{name}"
 
+    @replayed
     def method(x: Tensor, dim: Any = None, keepdim: bool = False, *, keepdims: bool = False, **more: Any) -> Any:
+        if dim is None and list(more) == ["other"]:
+            return apply(f"{name}imum", x, more["other"])
         if isinstance(dim, tensor.Tensor):
             return apply(f"{name}imum", x, dim)
         keepdim = keepdim or keepdims
@@ -82,8 +84,6 @@ def extreme(name: str) -> Callable[..., Any]:
             return Extremes(*(views.squeeze(part) for part in method(views.unsqueeze(x, 0), dim)))
         axis = views.axis_of(dim, x._array.ndim)
         indices = reduce(positional, x, axis, keepdim)
-        if not x._storage.is_tracked:
-            return Extremes(reduce(name, x, axis, keepdim), indices)
         values = reduce(name, graph.detach(x), axis, keepdim)
         return Extremes(graph.record(values, (x,), _chosen_rule, axis, x.shape, indices), indices)
 
@@ -96,6 +96,7 @@ def _chosen_rule(g: Tensor, wanted: Sequence[bool], axis: int, shape: Shape, ind
 
 
 def spread(name: str) -> Callable[..., Tensor]:
+    @replayed
     def method(
         x: Tensor,
         dim: Dimensions | None = None,
@@ -109,37 +110,28 @@ def spread(name: str) -> Callable[..., Tensor]:
         if dim.__class__ is bool:
             dim, unbiased = None, bool(dim)
         lost = int(unbiased) if correction is None else correction
-        dims = dim if dim.__class__ is int and axis is None and x._array.ndim else dimensions(x, dim, axis)
+        dims = dimensions(x, dim, axis)
         return deviation(name, x, dims, keepdim or keepdims, lost)
 
     return documented(method, f"The {name} over `dim`. The divisor is the count less `correction`, by default 1.")
-
-
-@lru_cache(maxsize=1024)
-def _corrected(name: str, dims: Any, keepdims: bool, shape: Shape, correction: float) -> tuple[ScaledReduce, float]:
-    axes = tuple(sorted(views.axes_of(dims, len(shape))))
-    count = prod(shape[axis] for axis in axes)
-    factor = count / (count - correction) if count > correction else inf
-    return ScaledReduce(name, axes, bool(keepdims)), factor if name == "var" else factor**0.5
 
 
 def deviation(name: str, x: Tensor, dims: Dimensions | None, keepdims: bool, correction: float) -> Tensor:
     """The "var" or the "std" with the divisor `count - correction`."""
     if not correction:
         return reduce(name, x, dims, keepdims)
-    array = x._array
-    primitive, factor = _corrected(name, views.frozen(dims), keepdims, array.shape, float(correction))
-    if x._storage.is_tracked or array.dtype.kind != "f" or array.itemsize < 4:
+    correction = float(correction)
+    axes = tuple(sorted(views.axes_of(dims, x.ndim)))
+    count = prod(x.shape[axis] for axis in axes)
+    factor = (count / (count - correction) if count > correction else inf) ** (1 if name == "var" else 0.5)
+    if x._storage.is_tracked or x.dtype.kind != "f" or x.itemsize < 4:
         return apply("multiply", reduce(name, x, dims, keepdims), factor)
-    arrays = array, number_array(factor, array.dtype)
-    found = None if recorder.get() else dispatch.lookup(arrays, primitive.key, FRESH, NO_SIZES)
-    return compute(primitive, x, creation.scalar(factor, array.dtype)) if found is None else wrap(found)
+    return compute(ScaledReduce(name, axes, bool(keepdims)), x, creation.scalar(factor, x.dtype))
 
 
 def running(name: str) -> Callable[..., Tensor]:
+    @replayed
     def method(x: Tensor, dim: int | None = None, *, dtype: Any = None, axis: int | None = None) -> Tensor:
-        if dim.__class__ is int and axis is None and dtype is None and x._array.ndim:
-            return reductions.scan(name, x, dim)
         if dim is None and axis is None:
             raise EinopsTypeError(f"cum{name} needs a dim")
         source = x if dtype is None else movement.cast(x, dtype)
@@ -150,11 +142,6 @@ def running(name: str) -> Callable[..., Tensor]:
     return documented(method, f"The running {name} along a dimension.")
 
 
-@lru_cache(maxsize=256)
-def _softmax(dim: Dimensions, rank: int, is_logarithm: bool) -> Softmax:
-    return Softmax(tuple(sorted(views.axes_of(dim, rank or 1)))[:rank], is_logarithm)
-
-
 def _softmax_rule(g: Tensor, wanted: Sequence[bool], primitive: Softmax, out: Tensor) -> Sequence[Tensor]:
     if primitive.is_logarithm:
         return [g - out.exp() * reduce("sum", g, primitive.axes, True)]
@@ -162,82 +149,93 @@ def _softmax_rule(g: Tensor, wanted: Sequence[bool], primitive: Softmax, out: Te
 
 
 def _normalized(x: Tensor, dim: Dimensions, is_logarithm: bool) -> Tensor:
-    primitive = _softmax(views.frozen(dim), x._array.ndim, is_logarithm)
-    result = compute(primitive, x)
-    return graph.record(result, (x,), _softmax_rule, primitive, saves_result=True) if x._storage.is_tracked else result
+    primitive = Softmax(tuple(sorted(views.axes_of(dim, x.ndim or 1)))[: x.ndim], is_logarithm)
+    return graph.record(compute(primitive, x), (x,), _softmax_rule, primitive, saves_result=True)
 
 
+@replayed
 def softmax(x: Tensor, dim: Dimensions, dtype: Any = None) -> Tensor:
     """Exponentials that add up to 1 along a dimension."""
     return _normalized(x if dtype is None else movement.cast(x, dtype), dim, False)
 
 
+@replayed
 def log_softmax(x: Tensor, dim: Dimensions, dtype: Any = None) -> Tensor:
     """The logarithm of `softmax`, with no overflow on the way."""
     return _normalized(x if dtype is None else movement.cast(x, dtype), dim, True)
 
 
-_square, _round, _round_in_place, _clamp = unary("square"), unary("round"), in_place("round"), with_number("clamp")
-
-
 def power(*, is_operator: bool) -> Callable[[Tensor, Any], Tensor]:
     general = binary("pow", is_operator=is_operator)
 
+    @replayed
     def method(x: Tensor, exponent: Any) -> Tensor:
         """Each element to a power."""
         if exponent.__class__ in (int, float) and exponent == 2 and is_inexact(x._array.dtype):
-            return _square(x)
+            return apply("square", x)
         return general(x, exponent)
 
     return method
 
 
-def scaled(name: str, *, is_in_place: bool = False) -> Callable[..., Tensor]:
-    run = in_place(name) if is_in_place else binary(name, is_operator=False)
-    run_scaled = with_number(f"{name}_scaled", is_in_place=is_in_place)
+@replayed_with_numbers
+def pow_(x: Tensor, exponent: Any) -> Tensor:
+    """`pow` in place."""
+    return apply_in_place("pow", x, exponent)
 
+
+def scaled(name: str, *, is_in_place: bool = False) -> Callable[..., Tensor]:
+    run: Callable[..., Tensor] = apply_in_place if is_in_place else apply
+    with_alpha = f"{name}_scaled"
+
+    # It looks at a number's value, so it leaves replaying to `run`, where one replay serves every `alpha`.
     def method(x: Tensor, other: Any, *, alpha: Any = 1) -> Tensor:
         if alpha.__class__ is int and alpha == 1:
-            return run(x, other)
-        return run_scaled(x, other, alpha)
+            return run(name, x, other)
+        return run(with_alpha, x, other, alpha)
 
     return documented(method, f"{name.title()} `alpha * other`{', in place' * is_in_place}.")
 
 
-_divide, _divide_in_place = binary("divide", is_operator=False), in_place("divide")
-
-
+@replayed
 def div(x: Tensor, other: Any, *, rounding_mode: str | None = None) -> Tensor:
     """The quotient, which "floor" rounds down and "trunc" towards zero."""
     if rounding_mode is None:
-        return _divide(x, other)
+        return apply("divide", x, other)
     if rounding_mode not in ("floor", "trunc"):
         raise EinopsValueError(f"rounding_mode is None, 'floor' or 'trunc', not {brief(repr(rounding_mode))}")
     quotient = apply("floor_divide", x, other)
     if rounding_mode == "floor":
         return quotient
-    return _divide(x, other).trunc() if is_inexact(quotient.dtype) else quotient + ((quotient < 0) & (x % other != 0))
+    return (
+        apply("divide", x, other).trunc()
+        if is_inexact(quotient.dtype)
+        else quotient + ((quotient < 0) & (x % other != 0))
+    )
 
 
+@replayed
 def div_(x: Tensor, other: Any, *, rounding_mode: str | None = None) -> Tensor:
     """`div` in place."""
     if rounding_mode is None:
-        return _divide_in_place(x, other)
+        return apply_in_place("divide", x, other)
     return replace_with(x, div(movement.clone(x), other, rounding_mode=rounding_mode), "div")
 
 
+@replayed
 def round(x: Tensor, decimals: int = 0) -> Tensor:
     """To the nearest, and a tie to the even one."""
     if not decimals:
-        return _round(x)
+        return apply("round", x)
     scale = 10.0 ** builtins.abs(decimals)
     rounded = apply("round", x * scale) / scale if decimals > 0 else apply("round", x / scale) * scale
     return movement.cast(rounded, x.dtype)
 
 
+@replayed
 def round_(x: Tensor, decimals: int = 0) -> Tensor:
     """`round` in place."""
-    return movement.assign(x, round(x, decimals)) if decimals else _round_in_place(x)
+    return movement.assign(x, round(x, decimals)) if decimals else apply_in_place("round", x)
 
 
 def _clamping(low: Any, high: Any) -> tuple[str, tuple[Any, ...]]:
@@ -246,18 +244,30 @@ def _clamping(low: Any, high: Any) -> tuple[str, tuple[Any, ...]]:
     return ("clamp_max", (high,)) if low is None else ("clamp_min", (low,)) if high is None else ("clamp", (low, high))
 
 
+@replayed_with_numbers
 def clamp(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
     """Each element moved into the range. One that lies on a bound keeps all of its gradient."""
-    if min is not None and max is not None:
-        return _clamp(x, min, max)
     name, bounds = _clamping(min, max)
     return apply(name, x, *bounds)
 
 
+@replayed_with_numbers
 def clamp_(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
     """`clamp` in place."""
     name, bounds = _clamping(min, max)
     return apply_in_place(name, x, *bounds)
+
+
+@replayed_with_numbers
+def clamp_min(x: Tensor, min: Any) -> Tensor:
+    """`clamp` from below."""
+    return apply("clamp_min", x, min)
+
+
+@replayed_with_numbers
+def clamp_max(x: Tensor, max: Any) -> Tensor:
+    """`clamp` from above."""
+    return apply("clamp_max", x, max)
 
 
 def replace_with(x: Tensor, result: Tensor, name: str) -> Tensor:
@@ -268,6 +278,7 @@ def replace_with(x: Tensor, result: Tensor, name: str) -> Tensor:
     return movement.assign(x, result)
 
 
+@replayed_with_numbers
 def where(x: Tensor, condition: Any, other: Any) -> Tensor:
     """This tensor's elements where the condition is true, and the other's elsewhere."""
     return apply("where", condition, x, other)

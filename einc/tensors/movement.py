@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import partial
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -13,46 +13,42 @@ from ..errors import EinopsError, EinopsValueError
 from ..ir import library
 from ..ir.memory import Array
 from ..ir.types import Shape
-from ..runtime import dispatch, settings
-from . import creation, elementwise, engines, graph, reductions, tensor, views, windows
-from .cpu import CPU, FEW_POSITIONS, NO_SIZES, WRITE, wrap
-from .dtypes import NumpyType, as_dtype, element_type, is_inexact, number_array, working
+from ..runtime import settings
+from . import creation, elementwise, engines, graph, reductions, views, windows
+from .cpu import CPU, wrap
+from .dtypes import as_dtype, element_type, is_inexact
 from .engines import compute
 from .fused import Ravel, Take
 from .primitives import Call, CheckBounds, Copy, Gather, Scatter, TruePositions
-from .storage import overlaps_itself
+from .replay import replayed, replayed_with_numbers, taping
+from .storage import repeats_addresses
 
 if TYPE_CHECKING:
     from .tensor import Tensor
 
-_COPY = Copy()
+#: Up to this many positions are read and checked where they lie, which is quicker than a reduction.
+_FEW_POSITIONS = 1 << 15
 
 
 def _unchanged(g: Tensor, wanted: Sequence[bool]) -> Sequence[Tensor]:
     return (g,)
 
 
+@replayed
 def clone(x: Tensor, dtype: Any = None) -> Tensor:
     """A copy in C order, converted if a dtype is given."""
-    result = compute(_COPY if dtype is None else _copy_to(as_dtype(dtype)), x)
-    return graph.record(result, (x,), _unchanged) if x._storage.is_tracked else result
-
-
-@lru_cache(maxsize=64)
-def _copy_to(dtype: NumpyType) -> Copy:
-    return Copy(element_type(dtype))
+    result = compute(Copy(None if dtype is None else element_type(as_dtype(dtype))), x)
+    return graph.record(result, (x,), _unchanged)
 
 
 def cast(x: Tensor, dtype: Any) -> Tensor:
     """`x` itself if it has the dtype already."""
-    if x._array.dtype is dtype:
-        return x
-    if not isinstance(dtype, np.dtype):
-        return cast(x, as_dtype(dtype))
-    if x._array.dtype == dtype:
-        return x
-    result = compute(_copy_to(dtype), x)
-    return graph.record(result, (x,), _unchanged) if x._storage.is_tracked else result
+    return x if x._array.dtype is dtype else _converted(x, dtype)
+
+
+@replayed
+def _converted(x: Tensor, dtype: Any) -> Tensor:
+    return x if x._array.dtype == as_dtype(dtype) else clone(x, dtype)
 
 
 def contiguous(x: Tensor) -> Tensor:
@@ -83,25 +79,17 @@ def is_recorded_write(target: Tensor, *operands: Tensor) -> bool:
         )
     if base._node is graph.UNRECORDED:
         raise EinopsError("a view that was taken under no_grad can be changed in place only under no_grad")
-    if not graph.edges_of((target, *operands)) or not is_inexact(target._array.dtype):
+    if not graph.edges_of((base, *operands)) or not is_inexact(target._array.dtype):
         return False
-    if overlaps_itself(base.shape, base._array.strides):
+    if repeats_addresses(base._array):
         raise EinopsError("autograd cannot follow a write to a tensor whose elements share addresses. Clone it first.")
     return True
 
 
+@replayed_with_numbers
 def assign(target: Tensor, values: Any) -> Tensor:
     """Write values that broadcast to the target, converted to its dtype."""
-    array, storage = target._array, target._storage
-    if not engines.recorder.get() and not (storage.is_tracked and graph.is_recording.get()):
-        if type(values) is not tensor.Tensor:
-            given = number_array(values, array.dtype)
-        else:
-            given = None if values._storage.is_tracked and graph.is_recording.get() else values._array
-        if given is not None and dispatch.lookup((array, given), _COPY.key, WRITE, NO_SIZES) is not None:
-            storage.version += 1
-            return target
-    source = creation.scalar(values, array.dtype)
+    source = creation.scalar(values, target._array.dtype)
     while source._array.ndim > target._array.ndim and source.shape[0] == 1:
         source = views.along(source, 0, 0)
     base = target if target._base is None else target._base
@@ -111,12 +99,13 @@ def assign(target: Tensor, values: Any) -> Tensor:
         if source._base is base or source is base:
             return target
     else:
-        engines.run(_COPY, [source], target)
+        engines.run(Copy(), [source], target)
     if edges:
-        graph.attach(base, graph.Node(base._array, windows.Window(target._array, base._array).write_rule, edges))
+        graph.attach(base, graph.Node(base._array, windows.rules_of(target._array, base._array).write, edges))
     return target
 
 
+@replayed_with_numbers
 def fill_(x: Tensor, value: Any) -> Tensor:
     """Set every element to one number."""
     if getattr(value, "ndim", 0) or isinstance(value, (list, tuple)):
@@ -124,22 +113,10 @@ def fill_(x: Tensor, value: Any) -> Tensor:
     return assign(x, value)
 
 
+@replayed
 def zero_(x: Tensor) -> Tensor:
     """Set every element to zero."""
-    array, storage = x._array, x._storage
-    if (
-        engines.recorder.get()
-        or storage.is_tracked
-        or dispatch.lookup((array, _zero(array.dtype)), _COPY.key, WRITE, NO_SIZES) is None
-    ):
-        return assign(x, 0)
-    storage.version += 1
-    return x
-
-
-@cache
-def _zero(dtype: NumpyType) -> Array:
-    return np.zeros((), working(element_type(dtype)).numpy)
+    return assign(x, 0)
 
 
 def check_bounds(positions: Tensor, size: int, *, wraps: bool = True) -> None:
@@ -147,20 +124,26 @@ def check_bounds(positions: Tensor, size: int, *, wraps: bool = True) -> None:
     array = positions._array
     if array.dtype.kind not in "iu":
         raise IndexError(f"positions must be integers, not {array.dtype}")
-    if 0 < array.size <= FEW_POSITIONS and positions._storage.engine is CPU and engines.recorder.get() is None:
-        lowest, highest = array.item(array.argmin()), array.item(array.argmax())
-        if lowest < -size * wraps or highest >= size:
-            library.call("check_bounds", [lowest, highest], [("size", size), ("wraps", wraps)])
+    if 0 < array.size <= _FEW_POSITIONS and positions._storage.engine is CPU and engines.recorder.get() is None:
+        bounds = range(-size * wraps, size)
+        _check_within(bounds, array)
+        if tape := taping.get():
+            tape.checked(positions, bounds, partial(_check_within, bounds))
     elif array.size:
         distinct = tuple(slice(None) if stride else 0 for stride in array.strides)
         compute(CheckBounds(size, wraps), views.slice_view(positions, distinct))
 
 
+def _check_within(bounds: range, positions: Array) -> None:
+    lowest, highest = positions.item(positions.argmin()), positions.item(positions.argmax())
+    if lowest < bounds.start or highest >= bounds.stop:
+        library.call("check_bounds", [lowest, highest], [("size", bounds.stop), ("wraps", bounds.start < 0)])
+
+
+@replayed
 def take(source: Tensor, axis: int, *positions: Tensor) -> Tensor:
     """`source[:, first, second]` for axis 1 and two tensors of positions. The bounds have been checked."""
     result = compute(Take(axis), source, *positions)
-    if not source._storage.is_tracked:
-        return result
     return graph.record(result, (source,), _take_rule, axis, source.shape, *positions)
 
 
@@ -182,11 +165,10 @@ def spread_positions(positions: Tensor, shape: Shape, axis: int) -> Tensor:
     return views.expand(line, (*shape[:axis], positions.size, *shape[axis + 1 :]))
 
 
+@replayed
 def gather(source: Tensor, positions: Tensor, axis: int) -> Tensor:
     """`source[i, positions[i, j, k], k]` for axis 1. The other lengths are equal, and the bounds have been checked."""
     result = compute(Gather(axis), source, positions)
-    if not source._storage.is_tracked:
-        return result
     return graph.record(result, (source,), gather_rule, axis, source.shape, positions)
 
 
@@ -214,6 +196,7 @@ def scatter(target: Tensor, positions: Tensor, values: Tensor, axis: int, *, add
     return graph.record(compute(Scatter(axis, adds), target, positions, values), (target, values), rule, positions)
 
 
+@replayed
 def scatter_into(target: Tensor, positions: Tensor, values: Tensor, axis: int, *, adds: bool) -> Tensor:
     """`scatter` in place."""
     if (target._storage.is_tracked or values._storage.is_tracked) and is_recorded_write(target, values):

@@ -15,6 +15,7 @@ from ..runtime import dispatch
 from . import creation, engines, graph, joins, movement, reductions, tensor, views
 from .cpu import CPU, wrap
 from .primitives import Reduce
+from .replay import replayed
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -58,6 +59,7 @@ class _Plan:
             movement.assign(target, views.view(self.compute(x), target.shape) if self.reduction else source)
 
 
+@replayed
 def apply(x: Any, pattern: str, operation: str, sizes: dict[str, Any], copy: bool | None, out: Any) -> Any:
     """`api.patterns.apply` for a tensor or a list that starts with one."""
     given = plain_sizes(pattern, sizes) if sizes else sizes

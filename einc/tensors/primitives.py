@@ -278,6 +278,8 @@ class TruePositions(Primitive):
 class MatMul(Primitive):
     """`@`, with NumPy's rules for vectors and for batches."""
 
+    uses_blas: bool = True
+
     def build(self, *operands: Value) -> Sequence[Value]:
         first, second = (x.type.shape for x in operands)
         if not first or not second or first[-1] != second[-min(len(second), 2)]:
@@ -288,7 +290,7 @@ class MatMul(Primitive):
         left, right = (ir.cast(x, working(dtype)) for x in operands)
         left = stretch(ir.reshape(left, (*first[:-2], m, inner)), (*batch, m, inner))
         right = stretch(ir.reshape(right, (*second[:-2], inner, n)), (*batch, inner, n))
-        if working(dtype) in MATMUL_DTYPES and left.type.size and right.type.size:
+        if self.uses_blas and working(dtype) in MATMUL_DTYPES and left.type.size and right.type.size:
             product = ir.matmul(left, right)
         else:
             shared = tuple(range(3, 3 + len(batch)))
@@ -326,6 +328,15 @@ class Call(Primitive):
     def build(self, *operands: Value) -> Sequence[Value]:
         types = [TensorType(dtype, shape) for shape, dtype in self.results]
         return ir.call(self.function, operands, types, **dict(self.options))
+
+
+class Draw(Call):
+    """Random numbers. The function gives them in a line, which is laid out in the result's shape."""
+
+    def build(self, *operands: Value) -> Sequence[Value]:
+        ((shape, dtype),) = self.results
+        (line,) = ir.call(self.function, [], [TensorType(dtype, (prod(shape),))], **dict(self.options))
+        return [ir.reshape(line, shape)]
 
 
 def results_of(primitive: Primitive, operands: Sequence[Value], out: TensorType | None = None) -> Sequence[Value]:

@@ -7,21 +7,19 @@ from math import prod
 from typing import TYPE_CHECKING, Any
 
 from ..errors import EinopsValueError
-from ..runtime import dispatch
 from . import creation, graph, tensor, views
-from .cpu import FRESH, NO_SIZES, wrap
 from .derivatives import rows
-from .engines import compute, recorder
+from .engines import compute
 from .primitives import Contract, MatMul
+from .replay import replayed
 
 if TYPE_CHECKING:
     from .tensor import Tensor
 
 Labels = tuple[int, ...]
 
-_MATMUL = MatMul()
 
-
+@replayed
 def matmul(x: Tensor, other: Any) -> Tensor:
     """The matrix product. A vector is a row on the left and a column on the right, and batches broadcast."""
     y = other if type(other) is tensor.Tensor else creation.operands(x, other)[1]
@@ -29,13 +27,10 @@ def matmul(x: Tensor, other: Any) -> Tensor:
     if left.ndim > 2 and right.ndim == 2 and left.shape[-1] == right.shape[0]:  # one large product is faster
         flat = matmul(views.reshape(x, prod(left.shape[:-1]), left.shape[-1]), y)
         return views.view(flat, (*left.shape[:-1], right.shape[1]))
-    array = None if recorder.get() else dispatch.lookup((left, right), _MATMUL.key, FRESH, NO_SIZES)
-    result = compute(_MATMUL, x, y) if array is None else wrap(array)
-    if (x._storage.is_tracked or y._storage.is_tracked) and graph.is_recording.get():
-        edges = graph.node_of(x), graph.node_of(y)
-        if edges[0] or edges[1]:
-            saved = left.ndim == 1, right.ndim == 1, x if edges[1] else None, y if edges[0] else None
-            graph.attach(result, graph.Node(result._array, _matmul_rule, edges, saved))
+    result = compute(MatMul(), x, y)
+    if edges := graph.edges_of((x, y)):
+        saved = left.ndim == 1, right.ndim == 1, x if edges[1] else None, y if edges[0] else None
+        graph.attach(result, graph.Node(result._array, _matmul_rule, edges, saved))
     return result
 
 
@@ -53,6 +48,7 @@ def _matmul_rule(
     return left, right
 
 
+@replayed
 def contract(operands: Sequence[Tensor], inputs: Sequence[Sequence[int]], output: Sequence[int]) -> Tensor:
     """An einsum whose dimensions are labelled by numbers. A length of 1 broadcasts."""
     sizes: dict[int, int] = {}

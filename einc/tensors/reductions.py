@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import partial
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ from ..ir.types import Shape
 from . import creation, derivatives, elementwise, graph, joins, views
 from .engines import compute
 from .primitives import Reduce, Scan
+from .replay import replayed
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -18,17 +19,11 @@ if TYPE_CHECKING:
 Axes = tuple[int, ...]
 
 
-@lru_cache(maxsize=1024)
-def _primitive(name: str, dims: views.Dimensions | None, keepdims: bool, rank: int) -> Reduce:
-    return Reduce(name, tuple(sorted(views.axes_of(dims, rank))), bool(keepdims))
-
-
+@replayed
 def reduce(name: str, x: Tensor, dims: Any = None, keepdims: bool = False) -> Tensor:
     """A row of `REDUCTIONS` over these dimensions, or over all. A position counts through them in row-major order."""
-    primitive = _primitive(name, views.frozen(dims), keepdims, x._array.ndim)
+    primitive = Reduce(name, tuple(sorted(views.axes_of(dims, x._array.ndim))), bool(keepdims))
     result = compute(primitive, x)
-    if not x._storage.is_tracked:
-        return result
     if name in ("sum", "mean"):
         return graph.record(result, (x,), partial(_linear_rule, name, primitive.axes, x._array.shape))
     return graph.record(result, (x,), partial(_rule, name, primitive.axes), x, saves_result=name not in ("prod", "var"))
@@ -85,12 +80,11 @@ def _shifted(x: Tensor, axis: int) -> Tensor:
     return joins.concat([ones, views.along(x, axis, slice(-1))], axis)
 
 
+@replayed
 def scan(name: str, x: Tensor, dim: int) -> Tensor:
     """The running "sum" or "prod" along a dimension."""
     axis = views.axis_of(dim, x._array.ndim)
     result = compute(Scan(name, axis), x)
-    if not x._storage.is_tracked:
-        return result
     if name == "sum":
         return graph.record(result, (x,), lambda g, wanted: [_backwards(scan("sum", _backwards(g, axis), axis), axis)])
     return graph.record(result, (x,), partial(_running_product_rule, axis), x, saves_result=True)

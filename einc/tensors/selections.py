@@ -23,6 +23,9 @@ class Selection:
     """A view with the indexed dimensions side by side, and positions in their merged run."""
 
     def __init__(self, x: Tensor, parts: Sequence[Any]) -> None:
+        for part in parts:
+            if isinstance(part, tensor.Tensor) and part.dtype.kind not in "biu":
+                raise IndexError(f"a tensor that is an index holds integers or bools, not {part.dtype}")
         widths = [part.ndim if is_mask(part) else int(part is not None and part is not ...) for part in parts]
         if sum(widths) > x.ndim or sum(part is ... for part in parts) > 1:
             raise IndexError(f"too many indices for a tensor of shape {x.shape}")

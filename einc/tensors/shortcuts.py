@@ -1,36 +1,30 @@
-"""The two ways in which NumPy does a primitive's work on the CPU, with no planning and no compiling."""
+"""The ways in which NumPy does a primitive's work on the CPU, with no planning and no compiling."""
 
 from collections.abc import Callable, Sequence
-from contextvars import Context
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ..ir import library
 from ..ir import tensors as ir
 from ..ir.memory import Array, Storage
 from ..ir.scalars import ScalarOp
 from ..ir.tensors import TensorProgram, Value
-from ..ir.types import F32, Buffer, Shape, TensorType, dense_strides
+from ..ir.types import F32, Buffer, Shape
 from ..ir.verifier import MATMUL_DTYPES
 from ..runtime import registry, settings
 from ..runtime.buffers import POOLED_BYTES, allocate
 from ..runtime.tiers import SHORTCUT_BYTES, Shortcut, is_exact
-from .fused import Roll, Stack
-from .primitives import Concat, Elementwise, MatMul, Primitive, Reduce
+from .dtypes import NumpyType, quiet
+from .fused import Stack
+from .primitives import Call, Concat, Elementwise, MatMul, Primitive, Reduce
 
 Function = Callable[..., Array]
 
-#: Below this size, NumPy's `exp` and its like take less time than a kernel takes to plan, for thousands of calls.
-_APPROXIMATE_BYTES = 16 << 10
-
-#: A join takes a kernel for each piece. Below this size, the launches take longer than NumPy takes for all of it.
-_JOIN_BYTES = 4 << 10
-
-#: A context in which an overflow or a NaN is a value like any other, as it is in a kernel.
-#: Running in a copy of it costs a tenth of what `np.errstate` does.
-_context = Context()
-_context.run(np.seterr, all="ignore")
-_quiet = _context.copy
+#: A join takes a kernel for each piece. For more pieces than this, of fewer bytes than this on average, NumPy is done
+#: before the launches would be.
+_MANY_PIECES, _PIECE_BYTES = 64, 4 << 10
 
 
 def is_approximate(value: Value) -> bool:
@@ -41,11 +35,13 @@ def while_cold(primitive: Primitive, program: TensorProgram, values: Sequence[Va
     """For small work in which NumPy gives a kernel's very bits, so that a kernel can take over once it is hot."""
     if nbytes >= SHORTCUT_BYTES or any(isinstance(value.op, ir.MatMul) for value in values):
         return None
+    if join := _join(primitive, program):
+        return lambda arrays, out: delivered(join(*arrays), out)
     if row := _sole_row(primitive, program, values):
         apply, dtype = registry.reference().apply, program.result.type.dtype
-        return lambda arrays, out: _delivered(apply(row, arrays, dtype), out)  # type: ignore[arg-type]
+        return lambda arrays, out: delivered(apply(row, arrays, dtype), out)  # type: ignore[arg-type]
     if all(is_exact(value.op.reduction, value.type.dtype) for value in values if isinstance(value.op, ir.Reduce)):
-        return lambda arrays, out: _delivered(registry.reference().evaluate(program, arrays)[0], out)
+        return lambda arrays, out: delivered(registry.reference().evaluate(program, arrays)[0], out)
     source = program.inputs[0].type
     if type(primitive) is not Reduce or primitive.name not in ("sum", "mean") or source.dtype != F32:
         return None
@@ -54,7 +50,7 @@ def while_cold(primitive: Primitive, program: TensorProgram, values: Sequence[Va
     def add_up(arrays: Sequence[Storage], out: Array | None) -> Array | None:
         x, is_mean = np.transpose(arrays[0], order), primitive.name == "mean"
         totals = registry.reference().sum_in_any_order(x, len(primitive.axes), mean=is_mean)
-        return None if totals is None else _delivered(totals.reshape(program.result.type.shape), out)
+        return None if totals is None else delivered(totals.reshape(program.result.type.shape), out)
 
     return add_up if source.size else None
 
@@ -66,72 +62,67 @@ def _sole_row(primitive: Primitive, program: TensorProgram, values: Sequence[Val
     return rows[0] if is_sole and len(program.inputs) == rows[0].arity else None
 
 
-def _delivered(result: Array, out: Array | None) -> Array:
+def delivered(result: Array, out: Array | None) -> Array:
     if out is None:
         return np.array(result, order="C")
     out[...] = result
     return out
 
 
-def for_good(primitive: Primitive, program: TensorProgram, values: Sequence[Value], nbytes: int) -> Function | None:
-    """For work that stays with NumPy however hot it gets: matrix products, tiny joins and small approximations."""
+def for_good(primitive: Primitive, program: TensorProgram, nbytes: int) -> Function | None:
+    """For work that stays with NumPy however hot it gets: matrix products, and joins of many small pieces."""
     dtype = program.result.type.dtype
-    is_uniform = all(buffer.type.dtype == dtype for buffer in program.inputs)
-    if isinstance(primitive, MatMul):
+    if isinstance(primitive, MatMul) and primitive.uses_blas:
+        is_uniform = all(buffer.type.dtype == dtype for buffer in program.inputs)
         return _product(program) if is_uniform and dtype in MATMUL_DTYPES else None
-    if settings.current().jit != "auto":
-        return None
-    if isinstance(primitive, (Concat, Stack, Roll)):
-        return _join(primitive, program.result.type) if is_uniform and nbytes < _JOIN_BYTES else None
-    rounded = next(filter(is_approximate, values), None) if isinstance(primitive, Elementwise) else None
-    if rounded is None or nbytes >= _APPROXIMATE_BYTES:
-        return None
-    assert isinstance(rounded.op, ir.Map)
-    function: Any = rounded.op.scalar.reference
-    is_real = rounded.operands[-1].type.dtype.kind == "float"
-    if is_real and not isinstance(function, np.ufunc):
-        return None  # a formula in NumPy's operations, which costs several times a kernel's call
-    if is_real and _sole_row(primitive, program, values):
-        if program.result.type.shape and all(buffer.strides == _dense(buffer) for buffer in program.inputs):
-            return (
-                (lambda x, y: _quiet().run(function, x, y))
-                if function.nin == 2
-                else lambda x: _quiet().run(function, x)
-            )
-        return lambda *arrays: np.asarray(_quiet().run(function, *arrays), order="C")
-    return lambda *arrays: np.array(registry.reference().evaluate(program, arrays)[0], order="C")
+    is_crumbs = len(program.inputs) > max(_MANY_PIECES, nbytes // _PIECE_BYTES)
+    return _join(primitive, program) if is_crumbs and settings.current().jit == "auto" else None
 
 
-def _join(primitive: Concat | Stack | Roll, result: TensorType) -> Function | None:
-    shape, dtype = result.shape, result.dtype.numpy
+def _join(primitive: Primitive, program: TensorProgram) -> Function | None:
+    """For a join of one dtype."""
+    shape, dtype = program.result.type.shape, program.result.type.dtype
+    if not isinstance(primitive, (Concat, Stack)) or any(buffer.type.dtype != dtype for buffer in program.inputs):
+        return None
     if isinstance(primitive, Concat):
         return lambda *pieces: np.ascontiguousarray(np.concatenate(pieces, primitive.axis))
-    if isinstance(primitive, Stack):
-        if not primitive.axis:
-            return lambda *pieces: np.array(pieces, dtype, order="C")
-        order = (*range(1, primitive.axis + 1), 0, *range(primitive.axis + 1, len(shape)))
-        return lambda *pieces: np.array(pieces, dtype).transpose(order).copy()
-    positions = np.arange(result.size).reshape(result.size if primitive.is_flat else shape)
-    for axis, distance in primitive.shifts:
-        positions = np.roll(positions, distance % (result.size or 1), axis)
-    positions = positions.reshape(shape)
-    return (lambda x: x.take(positions)) if shape else None
+    order = (*range(1, primitive.axis + 1), 0, *range(primitive.axis + 1, len(shape)))
+    return lambda *pieces: np.asarray(np.array(pieces, dtype.numpy).transpose(order), order="C")
 
 
-def _dense(buffer: Buffer) -> Shape:
-    return dense_strides(buffer.type.shape, buffer.type.dtype.itemsize)
+def library_function(primitive: Call) -> Callable[..., Any]:
+    """It gives the one result, or a list of them, each in C order and in memory of its own."""
+    call = partial(library.FUNCTIONS[primitive.function], **dict(primitive.options))
+    types = [(shape, dtype.numpy) for shape, dtype in primitive.results]
+
+    def one(*arrays: Array) -> Array:
+        return _owned(quiet().run(call, *arrays)[0], types[0], arrays)
+
+    def several(*arrays: Array) -> list[Array]:
+        return [_owned(result, type, arrays) for result, type in zip(quiet().run(call, *arrays), types)]
+
+    return one if len(types) == 1 else several
+
+
+def _owned(result: Array, type: tuple[Shape, NumpyType], operands: Sequence[Array]) -> Array:
+    shape, dtype = type
+    result = np.asarray(result, dtype, "C")
+    for x in operands:
+        if result is x or (result.base is not None and np.may_share_memory(result, x)):
+            result = result.copy()
+    return result if result.shape == shape else result.reshape(shape)
 
 
 def _product(program: TensorProgram) -> Function:
     result, suits = program.result.type, list(map(_suits_blas, program.inputs))
-    is_single = result.shape and all(len(buffer.type.shape) <= 2 for buffer in program.inputs)
+    is_single = all(len(buffer.type.shape) <= 2 for buffer in program.inputs)
     if all(suits) and is_single and result.nbytes < POOLED_BYTES:
-        return lambda left, right: _quiet().run(left.dot, right)  # the same work, with half the overhead
+        return lambda left, right: np.asarray(quiet().run(left.dot, right))  # the same work, with half the overhead
 
     def multiply(*arrays: Array) -> Array:
+        product: Array = allocate(result.shape, result.dtype.numpy)  # if it cannot be had, nothing is copied first
         left, right = (x if is_fit else np.ascontiguousarray(x) for x, is_fit in zip(arrays, suits))
-        product: Array = allocate(result.shape, result.dtype.numpy)
-        _quiet().run(np.matmul, left, right, product)
+        quiet().run(np.matmul, left, right, product)
         return product
 
     return multiply

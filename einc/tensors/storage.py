@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..api.solved import why_too_large
+from ..errors import EinopsValueError
 from ..ir.memory import Array, address_of, window
 from ..ir.types import Shape
 
@@ -80,7 +82,12 @@ def restrided(array: Array, storage: Storage, shape: Sequence[int], strides: Seq
     """Other strides from an array's first element on, in bytes. NumPy checks that they stay inside the storage."""
     root = storage.root
     start = 0 if array is root else byte_offset(array, storage)
-    result: Array = type(root)(shape, array.dtype, root, 0 if 0 in shape else start + offset, strides)
+    try:
+        result: Array = type(root)(shape, array.dtype, root, 0 if 0 in shape else start + offset, strides)
+    except ValueError:
+        if problem := why_too_large(shape, array.itemsize):
+            raise EinopsValueError(problem) from None
+        raise
     return result
 
 
@@ -99,3 +106,8 @@ def overlaps_itself(shape: Sequence[int], strides: Sequence[int]) -> bool:
         return True
     addresses = sum(np.ix_(*(np.arange(size) * stride for stride, size in steps)))  # interleaved, and maybe apart
     return np.unique(addresses).size < prod(shape)
+
+
+def repeats_addresses(array: Array) -> bool:
+    """`overlaps_itself` for an array, whose flags mostly spare the work."""
+    return not array.flags.forc and overlaps_itself(array.shape, array.strides)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Iterator
-from inspect import isfunction
+from functools import cache, lru_cache
+from inspect import isfunction, unwrap
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,10 @@ from . import (
     products,
     views,
 )
+from .cpu import CPU
 from .dtypes import element_type
 from .elementwise import binary, documented, in_place, unary
+from .replay import replayed
 from .storage import Storage, byte_offset
 
 #: The versions of the Array API standard that `einc.xp` satisfies.
@@ -48,10 +51,17 @@ def _method(name: str) -> Any:
 
 
 def _converter(dtype: DType) -> Any:
+    numpy = cache(lambda: dtype.numpy)  # not before it is needed, since bfloat16 takes long to import
+
     def method(x: Tensor) -> Tensor:
-        return movement.cast(x, dtype.numpy)
+        return movement.cast(x, numpy())
 
     return documented(method, f"This tensor as {dtype.name}.")
+
+
+@lru_cache(maxsize=256)
+def _in_elements(strides: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    return tuple(stride // itemsize for stride in strides)
 
 
 class Tensor:
@@ -137,7 +147,7 @@ class Tensor:
 
     def stride(self, dim: builtins.int | None = None) -> Any:
         """The step of each dimension in elements, or of one."""
-        strides = tuple(stride // self.itemsize for stride in self._array.strides)
+        strides = _in_elements(self._array.strides, self._array.itemsize)
         return strides if dim is None else strides[views.axis_of(dim, self.ndim)]
 
     def storage_offset(self) -> builtins.int:
@@ -205,7 +215,7 @@ class Tensor:
     view = views.view
     reshape = views.reshape
     permute = views.permute
-    transpose = swapaxes = views.transpose
+    transpose, swapaxes = views.transpose, views.swapaxes
     movedim = views.movedim
     t = views.t
     expand = views.expand
@@ -276,6 +286,7 @@ class Tensor:
     new_full = conveniences.new_full
     new_zeros, new_ones = conveniences.filled(0), conveniences.filled(1)
 
+    @replayed
     def clone(self) -> Tensor:
         """A copy in C order."""
         return movement.clone(self)
@@ -283,6 +294,7 @@ class Tensor:
     def type_as(self, other: Tensor) -> Tensor:
         return self.to(other)
 
+    @replayed
     def to(
         self,
         *targets: Any,
@@ -303,11 +315,11 @@ class Tensor:
         result = result if device is None else movement.to_device(result, device)
         return movement.clone(self) if copy and result is self else result
 
-    def cuda(self, device: builtins.int | None = None) -> Tensor:
+    def cuda(self, device: builtins.int | None = None, non_blocking: builtins.bool = False) -> Tensor:
         return movement.to_device(self, "cuda" if device is None else f"cuda:{device}")
 
     def cpu(self) -> Tensor:
-        return movement.to_device(self, "cpu")
+        return self if self._storage.engine is CPU else movement.to_device(self, "cpu")
 
     # Indexing
 
@@ -369,16 +381,16 @@ class Tensor:
     mul, mul_ = _method("multiply"), in_place("multiply")
     div, div_ = methods.div, methods.div_
     addcmul_, addcdiv_ = conveniences.addcmul_, conveniences.addcdiv_
-    pow, pow_ = methods.power(is_operator=False), in_place("pow")
+    pow, pow_ = methods.power(is_operator=False), methods.pow_
     maximum, minimum, atan2 = _method("maximum"), _method("minimum"), _method("atan2")
     floor_divide, remainder = _method("floor_divide"), _method("remainder")
     eq, ne, lt, le, gt, ge = map(_method, ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"))
     logical_and, logical_or, logical_xor = map(_method, ("logical_and", "logical_or", "logical_xor"))
     equal, isclose, allclose = conveniences.equal, conveniences.isclose, conveniences.allclose
     clamp, clamp_ = clip, clip_ = methods.clamp, methods.clamp_
-    clamp_min, clamp_max = _method("clamp_min"), _method("clamp_max")
+    clamp_min, clamp_max = methods.clamp_min, methods.clamp_max
     matmul = products.matmul
-    dot, mm, bmm = map(conveniences.product_of_rank, ("dot", "mm", "bmm"), (1, 2, 3))
+    dot, mm, bmm = conveniences.dot, conveniences.mm, conveniences.bmm
     neg, neg_ = unary("negative"), in_place("negative")
     abs, abs_ = unary("abs"), in_place("abs")
     sqrt, sqrt_ = unary("sqrt"), in_place("sqrt")
@@ -456,6 +468,7 @@ def _name_the_methods() -> None:
             method.__name__ = name
         if isfunction(method) and "<locals>" in method.__qualname__:
             method.__module__, method.__qualname__ = "einc", f"Tensor.{name}"
+            unwrap(method).__qualname__ = method.__qualname__
 
 
 _name_the_methods()

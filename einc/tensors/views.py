@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from itertools import accumulate, pairwise
 from math import prod
 from operator import index as as_integer
 from operator import mul
 from typing import TYPE_CHECKING, Any
 
+from ..api.solved import why_too_large
 from ..errors import EinopsTypeError, EinopsValueError, brief
 from ..ir.memory import Array
 from ..ir.types import Shape
 from . import graph, movement, tensor
+from .replay import replayed
 from .storage import restrided
 
 if TYPE_CHECKING:
     from .tensor import Tensor
 
 Dimensions = int | Sequence[int]
-
-#: A shape, and strides and an offset in bytes.
-Layout = tuple[Shape, Shape, int]
 
 _new = object.__new__
 
@@ -42,14 +40,6 @@ def view_of(x: Tensor, array: Array) -> Tensor:
 def strided(x: Tensor, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> Tensor:
     """Strides and an offset in bytes, from `x`'s first element. They must show only elements of `x`'s base."""
     return view_of(x, restrided(x._array, x._storage, shape, strides, offset))
-
-
-def _inside(x: Tensor, layout: Layout) -> Tensor:
-    """`strided` for a view that shows only elements of `x` itself."""
-    array, (shape, strides, offset) = x._array, layout
-    if array.flags.c_contiguous and 0 not in shape:
-        return view_of(x, type(array)(shape, array.dtype, array, offset, strides))
-    return strided(x, shape, strides, offset)
 
 
 def slice_view(x: Tensor, key: tuple[Any, ...]) -> Tensor:
@@ -75,9 +65,11 @@ def axes_of(dims: Dimensions | None, rank: int) -> tuple[int, ...]:
     return axes
 
 
-def integers(arguments: Sequence[Any]) -> tuple[int, ...]:
-    """From `f(2, 3)` or `f((2, 3))`."""
-    return several(arguments[0] if len(arguments) == 1 else arguments)
+def integers(arguments: Sequence[Any], keyword: Any = None) -> tuple[int, ...]:
+    """From `f(2, 3)`, `f((2, 3))` or `f(size=(2, 3))`."""
+    if keyword is not None and arguments:
+        raise EinopsTypeError(f"give {brief(arguments)} or the keyword, not both")
+    return several(keyword if keyword is not None else arguments[0] if len(arguments) == 1 else arguments)
 
 
 def several(given: Any) -> tuple[int, ...]:
@@ -90,20 +82,14 @@ def several(given: Any) -> tuple[int, ...]:
         raise EinopsTypeError(f"expected integers, not {brief(given)}") from None
 
 
-def frozen(dims: Any) -> Any:
-    """Dimensions as the key of a cache. A list cannot be one, and a tensor would be one that can change."""
-    return dims if dims is None or dims.__class__ is int else several(dims)
-
-
 def of_vector(method: Callable[..., Tensor], x: Tensor, *arguments: Any) -> Tensor:
     """To PyTorch's methods that take a `dim`, a tensor with no dimensions is a vector of length 1."""
     return squeeze(method(unsqueeze(x, 0), *arguments))
 
 
-def resolved(old: Sequence[int], arguments: Sequence[Any]) -> tuple[int, ...]:
+def resolved(old: Sequence[int], shape: Shape) -> tuple[int, ...]:
     """A shape with as many elements as the old one, with its -1 filled in."""
-    shape, count = integers(arguments), prod(old)
-    known = prod(size for size in shape if size != -1)
+    count, known = prod(old), prod(size for size in shape if size != -1)
     filled = (
         tuple(count // known if size == -1 else size for size in shape) if shape.count(-1) == 1 and known else shape
     )
@@ -112,25 +98,19 @@ def resolved(old: Sequence[int], arguments: Sequence[Any]) -> tuple[int, ...]:
     return filled
 
 
-def view(x: Tensor, *shape: Dimensions) -> Tensor:
+@replayed
+def view(x: Tensor, *shape: Dimensions, size: Dimensions | None = None) -> Tensor:
     """The same elements in another shape, never as a copy. One length may be -1."""
-    array = x._array
+    wanted = resolved(x.shape, integers(shape, size))
     try:
-        if array.flags.c_contiguous and shape:
-            reshaped = array.reshape(*shape)  # type: ignore[arg-type]
-            # NumPy infers any negative length, and takes None for the shape that it has.
-            if reshaped.shape == shape or min(shape if shape[0].__class__ is int else shape[0]) >= -1:  # type: ignore
-                return view_of(x, reshaped)
-    except (TypeError, ValueError):
-        pass
-    wanted = resolved(array.shape, shape)
-    try:
-        return view_of(x, array.reshape(wanted, copy=False))
+        return view_of(x, x._array.reshape(wanted, copy=False))
     except ValueError:
         raise _no_view(x, wanted) from None
 
 
 def _no_view(x: Tensor, shape: Sequence[int]) -> EinopsValueError:
+    if problem := why_too_large(shape, x.itemsize):
+        return EinopsValueError(problem)
     sizes, strides = x.shape, x.stride()
     cuts, message = set(accumulate(shape, mul)), f"no strides show the shape {sizes} as {tuple(shape)}"
     for outer, inner in pairwise(n for n, size in enumerate(sizes) if size > 1):
@@ -143,27 +123,20 @@ def _no_view(x: Tensor, shape: Sequence[int]) -> EinopsValueError:
     return EinopsValueError(f"{message}. Use reshape, which copies when it must.")
 
 
+@replayed
 def reshape(x: Tensor, *lengths: Dimensions, shape: Dimensions | None = None) -> Tensor:
     """A view where strides allow one, and otherwise a copy. One length may be -1."""
-    lengths = lengths if shape is None else (*lengths, shape)
-    if x._array.flags.c_contiguous:
-        return view(x, *lengths)
-    wanted = resolved(x.shape, lengths)
+    wanted = resolved(x.shape, integers(lengths, shape))
     try:
         return view_of(x, x._array.reshape(wanted, copy=False))
     except ValueError:
         return view(movement.clone(x), wanted)
 
 
+@replayed
 def permute(x: Tensor, *given: Dimensions, dims: Dimensions | None = None) -> Tensor:
     """Dimension `k` of the result is dimension `dims[k]` of this tensor."""
-    given = given if dims is None else (*given, dims)
-    try:
-        if given and given[0] is not None:
-            return view_of(x, x._array.transpose(*given))
-    except (TypeError, ValueError):
-        pass
-    if len(order := axes_of(integers(given), x.ndim)) != x.ndim:
+    if len(order := axes_of(integers(given, dims), x.ndim)) != x.ndim:
         raise EinopsValueError(f"{order} is no order of the {x.ndim} dimensions of the shape {x.shape}")
     return view_of(x, x._array.transpose(order))
 
@@ -175,6 +148,12 @@ def transpose(x: Tensor, dim0: int, dim1: int) -> Tensor:
     return view_of(x, x._array.swapaxes(dim0, dim1))
 
 
+def swapaxes(x: Tensor, axis0: int, axis1: int) -> Tensor:
+    """NumPy's name for `transpose`."""
+    return transpose(x, axis0, axis1)
+
+
+@replayed
 def movedim(x: Tensor, source: Dimensions, destination: Dimensions) -> Tensor:
     """These dimensions at new places, and the others in their order."""
     sources, places = axes_of(source, x.ndim), axes_of(destination, x.ndim)
@@ -198,25 +177,21 @@ def matrix_transpose(x: Tensor) -> Tensor:
     return view_of(x, x._array.mT)
 
 
-def expand(x: Tensor, *sizes: Dimensions) -> Tensor:
+@replayed
+def expand(x: Tensor, *sizes: Dimensions, size: Dimensions | None = None) -> Tensor:
     """Stretch dimensions of length 1, and add new ones in front, with no copy. A size of -1 keeps a length."""
-    return _inside(x, _expanded(x._array.shape, x._array.strides, several(sizes[0] if len(sizes) == 1 else sizes)))
-
-
-# The layouts of these views are remembered, because Python takes longer to work one out than PyTorch to make it.
-@lru_cache(maxsize=1024)
-def _expanded(old: Shape, steps: Shape, asked: Shape) -> Layout:
+    old, steps, asked = x._array.shape, x._array.strides, integers(sizes, size)
     added = len(asked) - len(old)
     shape, strides = list(asked), [0] * len(asked)
     fits = added >= 0
-    for n, (size, stride) in enumerate(zip(old, steps) if fits else (), added):
-        if asked[n] in (-1, size):
-            shape[n], strides[n] = size, stride
-        elif size != 1:
+    for n, (length, stride) in enumerate(zip(old, steps) if fits else (), added):
+        if asked[n] in (-1, length):
+            shape[n], strides[n] = length, stride
+        elif length != 1:
             fits = False
     if not fits or min(shape, default=0) < 0:
         raise EinopsValueError(f"the shape {old} does not expand to {asked}: only a length of 1 can change")
-    return tuple(shape), tuple(strides), 0
+    return strided(x, shape, strides)
 
 
 def squeeze(x: Tensor, dim: Dimensions | None = None) -> Tensor:
@@ -236,22 +211,21 @@ def unsqueeze(x: Tensor, dim: int) -> Tensor:
     return view_of(x, array[(slice(None),) * axis_of(dim, array.ndim + 1) + (None,)])
 
 
+@replayed
 def flatten(x: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """Merge a run of dimensions, as `reshape` would."""
-    array = x._array
-    if start_dim == 0 and end_dim == -1 and array.flags.c_contiguous:
-        return view_of(x, array.ravel())
-    shape = array.shape or (1,)
+    shape = x.shape or (1,)
     first, last = axis_of(start_dim, len(shape)), axis_of(end_dim, len(shape))
     if first > last:
         raise EinopsValueError(f"start_dim={start_dim} comes after end_dim={end_dim}")
     return reshape(x, (*shape[:first], prod(shape[first : last + 1]), *shape[last + 1 :]))
 
 
+@replayed
 def unflatten(x: Tensor, dim: int, sizes: Dimensions) -> Tensor:
     """Split one dimension into several. One length may be -1."""
     axis = axis_of(dim, x.ndim)
-    return view(x, (*x.shape[:axis], *resolved((x.shape[axis],), [sizes]), *x.shape[axis + 1 :]))
+    return view(x, (*x.shape[:axis], *resolved((x.shape[axis],), several(sizes)), *x.shape[axis + 1 :]))
 
 
 def along(x: Tensor, axis: int, key: int | slice) -> Tensor:
@@ -264,6 +238,7 @@ def select(x: Tensor, dim: int, index: int) -> Tensor:
     return along(x, axis_of(dim, x.ndim), as_integer(index))
 
 
+@replayed
 def narrow(x: Tensor, dim: int, start: int, length: int) -> Tensor:
     """`length` positions of a dimension, from `start` on."""
     size = x.shape[axis := axis_of(dim, x.ndim)]
@@ -274,44 +249,36 @@ def narrow(x: Tensor, dim: int, start: int, length: int) -> Tensor:
     return along(x, axis, slice(first, first + length))
 
 
+@replayed
 def diagonal(x: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """The elements at `[i, i + offset]` of two dimensions, as the last dimension."""
-    return _inside(
-        x, _diagonal(x._array.shape, x._array.strides, as_integer(offset), as_integer(dim1), as_integer(dim2))
-    )
-
-
-@lru_cache(maxsize=256)
-def _diagonal(shape: Shape, strides: Shape, offset: int, dim1: int, dim2: int) -> Layout:
+    shape, strides, offset = x._array.shape, x._array.strides, as_integer(offset)
     rows, columns = axes_of((dim1, dim2), len(shape))
     first_row, first_column = max(-offset, 0), max(offset, 0)
     length = max(min(shape[rows] - first_row, shape[columns] - first_column), 0)
     others = [n for n in range(len(shape)) if n not in (rows, columns)]
-    return (
+    return strided(
+        x,
         (*(shape[n] for n in others), length),
         (*(strides[n] for n in others), strides[rows] + strides[columns]),
         first_row * strides[rows] + first_column * strides[columns],
     )
 
 
+@replayed
 def unfold(x: Tensor, dimension: int, size: int, step: int) -> Tensor:
     """Windows of `size` positions, `step` apart. The dimension counts the windows, and a new last one runs within."""
     if not x._array.ndim:
         return along(unfold(unsqueeze(x, 0), dimension, size, step), 0, 0)
-    return _inside(
-        x, _unfolded(x._array.shape, x._array.strides, as_integer(dimension), as_integer(size), as_integer(step))
-    )
-
-
-@lru_cache(maxsize=256)
-def _unfolded(old: Shape, steps: Shape, dimension: int, size: int, step: int) -> Layout:
+    old, steps, size, step = x._array.shape, x._array.strides, as_integer(size), as_integer(step)
     axis, shape, strides = axis_of(dimension, len(old)), list(old), list(steps)
     if not 0 <= size <= old[axis] or step < 1:
         raise EinopsValueError(f"a dimension of length {old[axis]} has no windows of size {size} and step {step}")
     strides[axis], shape[axis] = steps[axis] * min(step, old[axis] + 1), (old[axis] - size) // step + 1
-    return (*shape, size), (*strides, steps[axis]), 0
+    return strided(x, (*shape, size), (*strides, steps[axis]))
 
 
+@replayed
 def split(x: Tensor, split_size: Any, dim: int = 0) -> tuple[Tensor, ...]:
     """Views of this length, of which the last may be shorter, or of these lengths."""
     array = x._array
@@ -325,6 +292,7 @@ def split(x: Tensor, split_size: Any, dim: int = 0) -> tuple[Tensor, ...]:
     return tuple([view_of(x, array[*before, a:b]) for a, b in pairwise(accumulate(lengths, initial=0))])
 
 
+@replayed
 def chunk(x: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """At most this many views of one length, of which the last may be shorter."""
     if as_integer(chunks) < 1:
@@ -333,10 +301,9 @@ def chunk(x: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     return split(x, -(-total // chunks) if total else [0] * chunks, dim)
 
 
+@replayed
 def unbind(x: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Every slice of a dimension."""
     array = x._array
     before: tuple[Any, ...] = (slice(None),) * (axis := axis_of(dim, array.ndim))
-    if not axis and array.ndim > 1:
-        return tuple([view_of(x, row) for row in array])
     return tuple([view_of(x, array[*before, n, ...]) for n in range(array.shape[axis])])

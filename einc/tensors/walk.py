@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ..ir.types import Shape
 from . import movement, reductions
-from .graph import Junction, Node, ViewNode, detach, is_recording
+from .dtypes import NumpyType
+from .graph import Junction, Node, Rule, ViewNode, detach, is_recording
+from .replay import replayed
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -41,16 +44,16 @@ def propagate(order: Sequence[Node], seed: Tensor, targets: Collection[Node], *,
         if node in targets or node not in gradients or node not in useful:
             continue
         gradient, edges = gradients.pop(node), node.edges
-        if node.__class__ is ViewNode and edges[0] in totals and node.window.add_to(gradients[edges[0]], gradient):
+        if node.__class__ is ViewNode and edges[0] in totals and _added(node.add_rule, gradients[edges[0]], gradient):
             continue  # a loop over the rows of a tensor would otherwise make a tensor of zeros for each
         assert node.rule
         wanted = list(map(useful.__contains__, edges))
-        for edge, is_wanted, g in zip(edges, wanted, node.rule(gradient, wanted, *node.arguments())):
-            if not is_wanted or g is None:
+        for edge, g in zip(edges, _shares(node.rule, gradient, wanted, node.arguments())):
+            if g is None:
                 continue
             assert edge
             if edge.__class__ is not Junction and (g._array.shape != edge.shape or g._array.dtype is not edge.dtype):
-                g = _fitted(g, edge)
+                g = _fitted(g, edge.shape, edge.dtype)
             if edge in gradients:
                 g = gradients[edge] + g
                 if not is_recording.get():
@@ -61,9 +64,22 @@ def propagate(order: Sequence[Node], seed: Tensor, targets: Collection[Node], *,
     return gradients
 
 
-def _fitted(g: Tensor, node: Node) -> Tensor:
-    """A gradient in the node's own shape and dtype."""
-    return movement.cast(g if g._array.shape == node.shape else reductions.sum_to(g, node.shape), node.dtype)
+@replayed
+def _shares(rule: Rule, g: Any, wanted: Sequence[bool], saved: Sequence[Any]) -> Sequence[Tensor | None]:
+    """The nodes that a replay makes share their rules, so these calls come to have replays too."""
+    shares = rule(g, wanted, *saved)
+    return [share if is_wanted else None for share, is_wanted in zip(shares, wanted)]
+
+
+@replayed
+def _added(rule: Callable[[Tensor, Tensor], bool], total: Tensor, g: Tensor) -> bool:
+    return rule(total, g)
+
+
+@replayed
+def _fitted(g: Tensor, shape: Shape, dtype: NumpyType) -> Tensor:
+    """A gradient in its node's own shape and dtype."""
+    return movement.cast(g if g._array.shape == shape else reductions.sum_to(g, shape), dtype)
 
 
 def owned(g: Tensor, taken: set[Any]) -> Tensor:

@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from math import prod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..ir.memory import Array, address_of
-from ..ir.types import dense_strides
+from ..ir.types import Shape, dense_strides
 from . import creation, movement, reductions, views
 from .storage import overlaps_itself, reach
 
 if TYPE_CHECKING:
+    from .graph import Rule
     from .tensor import Tensor
 
 
-class Window:
+class Window(NamedTuple):
     """A view's place in its base, none of whose elements share an address. It keeps no memory alive."""
 
-    __slots__ = ("base_shape", "base_strides", "itemsize", "offset", "shape", "strides")
-
-    def __init__(self, view: Array, base: Array) -> None:
-        self.shape, self.strides = view.shape, view.strides
-        self.base_shape, self.base_strides = base.shape, base.strides
-        self.offset, self.itemsize = address_of(view) - address_of(base), base.itemsize
+    shape: Shape
+    strides: Shape
+    base_shape: Shape
+    base_strides: Shape
+    offset: int
+    itemsize: int
 
     def view_rule(self, g: Tensor, wanted: Sequence[bool]) -> Sequence[Tensor]:
         """Each element of the base gets the sum over the elements of the view that show it."""
@@ -42,7 +44,7 @@ class Window:
             movement.assign(self._view_in(memory, g.shape), g)
         return [self._base_in(memory)]
 
-    def add_to(self, total: Tensor, g: Tensor) -> bool:
+    def add_rule(self, total: Tensor, g: Tensor) -> bool:
         """Add the view's gradient to the base's in place, if that can be done. `total` is in C order."""
         if not self._is_dense or 0 in self.shape or overlaps_itself(self.shape, self.strides):
             return False
@@ -95,3 +97,22 @@ class Window:
         step, start = memory._array.strides[0], offset - reach(self.base_shape, self.base_strides)[0]
         scaled = [stride // self.itemsize * step for stride in strides]
         return views.strided(memory, shape, scaled, start // self.itemsize * step)
+
+
+class Rules(NamedTuple):
+    """The methods of a `Window`. Equal windows give the very same ones, which is how a replay knows them."""
+
+    view: Rule
+    write: Rule
+    add: Callable[[Tensor, Tensor], bool]
+
+
+def rules_of(view: Array, base: Array) -> Rules:
+    offset = address_of(view) - address_of(base)
+    return _rules(view.shape, view.strides, base.shape, base.strides, offset, base.itemsize)
+
+
+@lru_cache(maxsize=1024)
+def _rules(*fields: Any) -> Rules:
+    window = Window(*fields)
+    return Rules(window.view_rule, window.write_rule, window.add_rule)

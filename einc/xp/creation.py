@@ -2,26 +2,23 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from ..errors import EinopsTypeError, EinopsValueError, brief
 from ..interop.pytorch import is_tensor
-from ..ir.memory import Array
 from ..ir.types import C128, F64, I64
 from ..tensors import Tensor, creation, graph, joins, movement, views
 from ..tensors.creation import as_tensor
 from ..tensors.dtypes import DEFAULTS, as_dtype, element_type, is_inexact
 from ..tensors.engines import compute, engine_for
+from ..tensors.replay import replayed, replayed_with_numbers
 from . import arguments
 from .data_types import iinfo, is_number, result_type
 from .fused import Band, Progression, Spaced
 
 Shape = int | Sequence[int]
-
-_REALS = frozenset([int, float])
 
 
 def asarray(obj: Any, /, *, dtype: Any = None, device: Any = None, copy: bool | None = None) -> Tensor:
@@ -30,6 +27,8 @@ def asarray(obj: Any, /, *, dtype: Any = None, device: Any = None, copy: bool | 
     Args:
         copy: True always copies. False never does, and raises ValueError where it would have to.
     """
+    if dtype is device is copy is None and type(obj) in (Tensor, np.ndarray):
+        return as_tensor(obj)
     if isinstance(obj, Tensor) and is_number(obj):
         return obj.to(dtype=result_type(obj) if dtype is None else dtype, device=device, copy=True)
     shared = _shared(obj)
@@ -81,79 +80,69 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> T
     return asarray(x, device=device, copy=copy)
 
 
+@replayed
 def full(shape: Shape, fill_value: Any, *, dtype: Any = None, device: Any = None) -> Tensor:
     """One number everywhere."""
+    shape = views.several(shape)
     if (kind := fill_value.__class__) in DEFAULTS:
         return creation.full(shape, fill_value, kind if dtype is None else dtype, device)
     value = fill_value if is_number(fill_value) else as_tensor(fill_value)
     dtype = result_type(value) if dtype is None else dtype
     if isinstance(value, Tensor) and graph.edges_of([value]):
-        return views.expand(value, views.several(shape)).to(dtype=dtype, device=device, copy=True)
+        return views.expand(value, shape).to(dtype=dtype, device=device, copy=True)
     return creation.full(shape, value, dtype, device)
 
 
+@replayed
 def zeros(shape: Shape, *, dtype: Any = None, device: Any = None) -> Tensor:
     """Zeros, by default of float32."""
-    return creation.zeros_or_ones(views.several(shape), 0, float if dtype is None else dtype, device)
+    return creation.full(views.several(shape), 0, float if dtype is None else dtype, device)
 
 
+@replayed
 def ones(shape: Shape, *, dtype: Any = None, device: Any = None) -> Tensor:
     """Ones, by default of float32."""
-    return creation.zeros_or_ones(views.several(shape), 1, float if dtype is None else dtype, device)
+    return creation.full(views.several(shape), 1, float if dtype is None else dtype, device)
 
 
+@replayed
 def empty(shape: Shape, *, dtype: Any = None, device: Any = None) -> Tensor:
     """A tensor to be filled. It starts as zeros, so that no result depends on what the memory held."""
     return zeros(shape, dtype=dtype, device=device)
 
 
+@replayed_with_numbers
 def full_like(x: Any, /, fill_value: Any, *, dtype: Any = None, device: Any = None) -> Tensor:
     """`full` with the shape of `x`, and by default its dtype and device."""
-    like = x if x.__class__ is Tensor else _form_of(x)
-    array, place = like._array, device or like._storage.engine.device
-    return full(array.shape, fill_value, dtype=array.dtype if dtype is None else dtype, device=place)
+    like = as_tensor(x.detach() if is_tensor(x) and x.requires_grad else x)  # no gradient flows through its form
+    return full(like.shape, fill_value, dtype=like.dtype if dtype is None else dtype, device=device or like.device)
 
 
-def _digit_like(x: Any, digit: int, dtype: Any, device: Any) -> Tensor:
-    like = x if x.__class__ is Tensor else _form_of(x)
-    array, place = like._array, device or like._storage.engine.device
-    return creation.zeros_or_ones(array.shape, digit, array.dtype if dtype is None else dtype, place)
-
-
-def _form_of(x: Any) -> Tensor:
-    """For its shape, dtype and device, which no gradient flows through."""
-    return as_tensor(x.detach() if is_tensor(x) and x.requires_grad else x)
-
-
+@replayed
 def zeros_like(x: Any, /, *, dtype: Any = None, device: Any = None) -> Tensor:
     """`zeros` with the shape of `x`, and by default its dtype and device."""
-    return _digit_like(x, 0, dtype, device)
+    return full_like(x, 0, dtype=dtype, device=device)
 
 
+@replayed
 def ones_like(x: Any, /, *, dtype: Any = None, device: Any = None) -> Tensor:
     """`ones` with the shape of `x`, and by default its dtype and device."""
-    return _digit_like(x, 1, dtype, device)
+    return full_like(x, 1, dtype=dtype, device=device)
 
 
+@replayed
 def empty_like(x: Any, /, *, dtype: Any = None, device: Any = None) -> Tensor:
     """`empty` with the shape of `x`, and by default its dtype and device."""
-    return _digit_like(x, 0, dtype, device)
+    return full_like(x, 0, dtype=dtype, device=device)
 
 
+@replayed
 def arange(start: Any, /, stop: Any = None, step: Any = 1, *, dtype: Any = None, device: Any = None) -> Tensor:
     """The numbers from `start` up to but not including `stop`, or from 0 up to the only argument."""
-    given: Sequence[Any] = (0, start, step) if stop is None else (start, stop, step)
-    if not _REALS.issuperset(map(type, given)):
-        given = [x.item() if hasattr(x, "item") else x for x in given]
-        if not all(isinstance(x, (int, float)) for x in given):
-            raise EinopsTypeError(f"arange takes real numbers, not {brief(given)}")
-    primitive, terms = _progression(*given, dtype)
-    return creation.of_numbers(primitive, terms, device)
-
-
-@lru_cache(maxsize=256, typed=True)
-def _progression(first: Any, end: Any, stride: Any, dtype: Any) -> tuple[Progression, tuple[Array, ...]]:
-    numbers = first, end, stride
+    given = (0, start, step) if stop is None else (start, stop, step)
+    first, end, stride = numbers = [x.item() if hasattr(x, "item") else x for x in given]
+    if not all(isinstance(x, (int, float)) for x in numbers):
+        raise EinopsTypeError(f"arange takes real numbers, not {brief(numbers)}")
     is_exact = all(isinstance(x, int) for x in numbers)
     if not stride or not (is_exact or all(map(math.isfinite, (*numbers, (end - first) / stride)))):
         raise EinopsValueError(f"arange cannot go from {first} to {end} in steps of {stride}")
@@ -165,12 +154,13 @@ def _progression(first: Any, end: Any, stride: Any, dtype: Any) -> tuple[Progres
             raise OverflowError(f"the numbers from {brief(first)} to {brief(last)} do not fit in {dtype}")
     creation.checked_shape([length], dtype.itemsize)
     if is_exact and not is_inexact(dtype):  # int64 wraps around, so this is right for uint64 too
-        terms = [np.array((x + 2**63) % 2**64 - 2**63, np.int64) for x in (first, stride)]
-    else:  # the cache cannot tell -0.0 from 0.0, so both become 0.0
-        terms = [np.array(x + 0.0) for x in (first, stride)]
-    return Progression(length, element_type(dtype)), tuple(terms)
+        terms = [creation.number((x + 2**63) % 2**64 - 2**63, I64.numpy) for x in (first, stride)]
+    else:
+        terms = [creation.number(x, F64.numpy) for x in (first, stride)]
+    return compute(Progression(length, element_type(dtype)), *terms, engine=engine_for(device))
 
 
+@replayed
 def linspace(
     start: Any, stop: Any, /, num: int, *, dtype: Any = None, device: Any = None, endpoint: bool = True
 ) -> Tensor:
@@ -185,17 +175,18 @@ def linspace(
         raise EinopsValueError(f"linspace takes two numbers, not the shapes {first.shape} and {last.shape}")
     (length,) = creation.checked_shape([arguments.count("num", num)], dtype.itemsize)
     primitive = Spaced(length, max(length - bool(endpoint), 1), element_type(dtype))
+    homes = first.device, last.device
 
     def rule(g: Tensor, wanted: Sequence[bool]) -> Sequence[Tensor]:
         shares = linspace(0, 1, length, dtype=F64.numpy, device=g.device, endpoint=endpoint)
-        return [movement.to_device(g * share, end.device) for share, end in ((1 - shares, first), (shares, last))]
+        return [movement.to_device(g * share, home) for share, home in zip((1 - shares, shares), homes)]
 
     return graph.record(compute(primitive, first, last, engine=engine_for(device)), (first, last), rule)
 
 
 def _band(comparison: str, x: Tensor, k: int) -> Tensor:
-    diagonal = creation.scalar(_diagonal(k, x.shape), I64.numpy)
-    result = compute(Band(comparison, x.shape), x, diagonal)
+    k = _diagonal(k, x.shape)
+    result = compute(Band(comparison, x.shape), x, creation.number(k, I64.numpy))
     return graph.record(result, (x,), lambda g, wanted: [_band(comparison, g, k)])
 
 
@@ -204,30 +195,28 @@ def _diagonal(k: int, shape: tuple[int, ...]) -> int:
     return min(max(arguments.integer(k), -shape[-2]), shape[-1])
 
 
+@replayed
 def eye(n_rows: int, n_cols: int | None = None, /, *, k: int = 0, dtype: Any = None, device: Any = None) -> Tensor:
     """Ones on the diagonal that lies `k` above the main one, and zeros elsewhere."""
-    primitive, numbers = _identity(views.several((n_rows, n_rows if n_cols is None else n_cols, k)), dtype)
-    return creation.of_numbers(primitive, numbers, device)
+    one = creation.number(1, as_dtype(float if dtype is None else dtype))
+    shape = creation.checked_shape((n_rows, n_rows if n_cols is None else n_cols), one.itemsize)
+    diagonal = creation.number(_diagonal(k, shape), I64.numpy)
+    return compute(Band("equal", shape), one, diagonal, engine=engine_for(device))
 
 
-@lru_cache(maxsize=256, typed=True)
-def _identity(sizes: tuple[int, ...], dtype: Any) -> tuple[Band, tuple[Array, ...]]:
-    """From the height, the width and the diagonal."""
-    one = np.ones((), as_dtype(float if dtype is None else dtype))
-    shape = creation.checked_shape(sizes[:2], one.itemsize)
-    return Band("equal", shape), (one, np.array(_diagonal(sizes[2], shape), np.int64))
-
-
+@replayed
 def tril(x: Any, /, *, k: int = 0) -> Tensor:
     """Each matrix with zeros above diagonal `k`."""
     return _band("less_equal", arguments.matrices("tril", x), k)
 
 
+@replayed
 def triu(x: Any, /, *, k: int = 0) -> Tensor:
     """Each matrix with zeros below diagonal `k`."""
     return _band("greater_equal", arguments.matrices("triu", x), k)
 
 
+@replayed
 def meshgrid(*arrays: Any, indexing: str = "xy") -> tuple[Tensor, ...]:
     """Views that stretch each vector over the grid of all. With "xy" the first two dimensions are swapped."""
     vectors, axes = [as_tensor(x) for x in arrays], list(range(len(arrays)))

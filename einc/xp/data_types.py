@@ -11,6 +11,7 @@ from ..locks import late
 from ..tensors import Tensor, movement
 from ..tensors.creation import as_tensor, number_dtype
 from ..tensors.dtypes import NumpyType, as_dtype, element_type, is_inexact, promote
+from ..tensors.replay import replayed
 
 _KINDS = {
     "bool": {"bool"},
@@ -46,6 +47,7 @@ def _dtype_of(x: Any) -> NumpyType:
     return as_dtype(x.dtype if hasattr(x, "dtype") and not isinstance(x, type) else x)
 
 
+@replayed
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Tensor:
     """The elements converted to a dtype. With `copy=False` it is `x` itself if nothing changes."""
     return as_tensor(x).to(dtype=as_dtype(dtype), device=device, copy=copy)

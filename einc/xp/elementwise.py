@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ..tensors import Tensor, elementwise, graph, methods, movement
+from ..tensors import Tensor, graph, methods, movement
 from ..tensors.creation import as_tensor, held
 from ..tensors.dtypes import element_type
 from ..tensors.elementwise import apply
+from ..tensors.replay import replayed, replayed_with_numbers
 from .data_types import iinfo
 
 Function = TypeVar("Function", bound=Callable[..., Tensor])
@@ -19,21 +20,17 @@ def _named(function: Function, name: str, doc: str) -> Function:
 
 
 def _unary(name: str, doc: str) -> Callable[[Any], Tensor]:
-    method = elementwise.unary(name)
-
     def function(x: Any, /) -> Tensor:
-        return method(x) if x.__class__ is Tensor else apply(name, x)
+        return apply(name, x)
 
-    return _named(function, name, doc)
+    return replayed(_named(function, name, doc))
 
 
 def _binary(name: str, doc: str) -> Callable[[Any, Any], Tensor]:
-    method = elementwise.binary(name, is_operator=False)
-
     def function(x1: Any, x2: Any, /) -> Tensor:
-        return method(x1, x2) if x1.__class__ is Tensor else apply(name, x1, x2)
+        return apply(name, x1, x2)
 
-    return _named(function, name, doc)
+    return replayed_with_numbers(_named(function, name, doc))
 
 
 add = _binary("add", "`x1 + x2`.")
@@ -114,6 +111,7 @@ bitwise_left_shift = _binary("bitwise_left_shift", "`x1 << x2`.")
 bitwise_right_shift = _binary("bitwise_right_shift", "`x1 >> x2`, which keeps the sign.")
 
 
+@replayed
 def clip(x: Any, /, min: Any = None, max: Any = None) -> Tensor:
     """Each element moved into the range. Bounds of the same kind as `x` leave its dtype as it is."""
     source: Tensor = held(x) if graph.edges_of((min, max)) else as_tensor(x)

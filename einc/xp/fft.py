@@ -14,6 +14,7 @@ from ..tensors import Tensor, creation, graph, joins, movement, views
 from ..tensors.creation import as_tensor, iota
 from ..tensors.derivatives import rows
 from ..tensors.dtypes import as_dtype, element_type
+from ..tensors.replay import replayed
 from . import arguments
 from .arguments import Axes
 from .data_types import result_type, widened
@@ -75,36 +76,42 @@ def _resized(x: Tensor, axis: int, length: int) -> Tensor:
     return joins.concat([x, padding], axis)
 
 
+@replayed
 @on_the_cpu
 def fft(x: Any, /, *, n: int | None = None, axis: int = -1, norm: str = "backward") -> Tensor:
     """The transform along a dimension."""
     return _transform("fft", x, n, axis, norm)
 
 
+@replayed
 @on_the_cpu
 def ifft(x: Any, /, *, n: int | None = None, axis: int = -1, norm: str = "backward") -> Tensor:
     """The inverse of `fft`."""
     return _transform("ifft", x, n, axis, norm)
 
 
+@replayed
 @on_the_cpu
 def rfft(x: Any, /, *, n: int | None = None, axis: int = -1, norm: str = "backward") -> Tensor:
     """The `n // 2 + 1` frequencies from 0 up, which are all that a real signal has."""
     return _transform("rfft", x, n, axis, norm)
 
 
+@replayed
 @on_the_cpu
 def irfft(x: Any, /, *, n: int | None = None, axis: int = -1, norm: str = "backward") -> Tensor:
     """The inverse of `rfft`. `n` is the length of the result, which by default is even."""
     return _transform("irfft", x, n, axis, norm)
 
 
+@replayed
 @on_the_cpu
 def hfft(x: Any, /, *, n: int | None = None, axis: int = -1, norm: str = "backward") -> Tensor:
     """The real spectrum of a signal with Hermitian symmetry, from its first half. `n` is as in `irfft`."""
     return _transform("irfft", rows.conj(as_tensor(x)), n, axis, _opposite(norm))
 
 
+@replayed
 @on_the_cpu
 def ihfft(x: Any, /, *, n: int | None = None, axis: int = -1, norm: str = "backward") -> Tensor:
     """The inverse of `hfft`."""
@@ -141,6 +148,7 @@ def _real_steps(x: Tensor, s: Sequence[int] | None, axes: Sequence[int] | None) 
     return steps
 
 
+@replayed
 @on_the_cpu
 def fftn(
     x: Any, /, *, s: Sequence[int] | None = None, axes: Sequence[int] | None = None, norm: str = "backward"
@@ -149,6 +157,7 @@ def fftn(
     return _complex("fft", as_tensor(x), s, axes, norm)
 
 
+@replayed
 @on_the_cpu
 def ifftn(
     x: Any, /, *, s: Sequence[int] | None = None, axes: Sequence[int] | None = None, norm: str = "backward"
@@ -157,6 +166,7 @@ def ifftn(
     return _complex("ifft", as_tensor(x), s, axes, norm)
 
 
+@replayed
 @on_the_cpu
 def rfftn(
     x: Any, /, *, s: Sequence[int] | None = None, axes: Sequence[int] | None = None, norm: str = "backward"
@@ -166,6 +176,7 @@ def rfftn(
     return _each("fft", _transform("rfft", source, *last, norm), others[::-1], norm)
 
 
+@replayed
 @on_the_cpu
 def irfftn(
     x: Any, /, *, s: Sequence[int] | None = None, axes: Sequence[int] | None = None, norm: str = "backward"
@@ -181,12 +192,14 @@ def _frequencies(cycles: Tensor, span: Any, dtype: Any) -> Tensor:
     return movement.cast(cycles.double() / span, dtype)
 
 
+@replayed
 def fftfreq(n: int, /, *, d: float = 1.0, dtype: Any = None, device: Any = None) -> Tensor:
     """The frequency of each result of `fft`, for `n` samples that lie `d` apart."""
     positions = iota([arguments.count("n", n, 1)], device)
     return _frequencies(rows.where(positions * 2 < n, positions, positions - n), n * d, dtype)
 
 
+@replayed
 def rfftfreq(n: int, /, *, d: float = 1.0, dtype: Any = None, device: Any = None) -> Tensor:
     """The frequency of each result of `rfft`, for `n` samples that lie `d` apart."""
     return _frequencies(iota([arguments.count("n", n, 1) // 2 + 1], device), n * d, dtype)
@@ -197,11 +210,13 @@ def _shifted(x: Tensor, axes: Axes, direction: int) -> Tensor:
     return roll(x, [direction * (x.shape[axis] // 2) for axis in chosen], axis=chosen)
 
 
+@replayed
 def fftshift(x: Any, /, *, axes: Axes = None) -> Tensor:
     """A copy with frequency 0 moved to the middle of these dimensions, or of all."""
     return _shifted(as_tensor(x), axes, 1)
 
 
+@replayed
 def ifftshift(x: Any, /, *, axes: Axes = None) -> Tensor:
     """The inverse of `fftshift`."""
     return _shifted(as_tensor(x), axes, -1)

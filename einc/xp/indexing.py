@@ -7,9 +7,11 @@ from ..tensors import Tensor, indexing, movement, views
 from ..tensors.creation import as_tensor, operands
 from ..tensors.elementwise import apply
 from ..tensors.primitives import broadcast_shapes
+from ..tensors.replay import replayed, replayed_with_numbers
 from . import arguments
 
 
+@replayed_with_numbers
 def where(condition: Any, x1: Any, x2: Any, /) -> Tensor:
     """`x1` where the condition is true, and `x2` elsewhere."""
     return apply("where", condition, x1, x2)
@@ -22,6 +24,7 @@ def nonzero(x: Any, /) -> tuple[Tensor, ...]:
     return tuple(indexing.nonzero(source, as_tuple=True))
 
 
+@replayed
 def take(x: Any, indices: Any, /, *, axis: int | None = None) -> Tensor:
     """The slices of a dimension at these positions, whose own dimensions take its place."""
     source, positions = operands(x, indices)
@@ -31,6 +34,7 @@ def take(x: Any, indices: Any, /, *, axis: int | None = None) -> Tensor:
     return indexing.get_item(source, (*[slice(None)] * axis, positions if positions.size else positions.long()))
 
 
+@replayed
 def take_along_axis(x: Any, indices: Any, /, *, axis: int = -1) -> Tensor:
     """`x[i, indices[i, j, k], k]` for axis 1. The other dimensions broadcast."""
     source, positions = operands(x, indices)

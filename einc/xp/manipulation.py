@@ -8,6 +8,7 @@ import numpy as np
 from ..errors import EinopsTypeError, EinopsValueError, brief
 from ..tensors import Tensor, creation, engines, joins, methods, movement, primitives, reductions, views
 from ..tensors.creation import as_tensor
+from ..tensors.replay import replayed
 from .arguments import Axes
 
 
@@ -22,11 +23,13 @@ def broadcast_shapes(*shapes: Sequence[int]) -> tuple[int, ...]:
     return primitives.broadcast_shapes(*map(_lengths, shapes))
 
 
+@replayed
 def broadcast_to(x: Any, /, shape: Sequence[int]) -> Tensor:
     """A view in this shape."""
     return views.expand(as_tensor(x), _lengths(shape))
 
 
+@replayed
 def broadcast_arrays(*arrays: Any) -> tuple[Tensor, ...]:
     """A view of each in their common shape."""
     tensors = [as_tensor(x) for x in arrays]
@@ -34,6 +37,7 @@ def broadcast_arrays(*arrays: Any) -> tuple[Tensor, ...]:
     return tuple(views.expand(x, shape) for x in tensors)
 
 
+@replayed
 def reshape(x: Any, /, shape: int | Sequence[int], *, copy: bool | None = None) -> Tensor:
     """The elements in another shape, of which one length may be -1. `copy=False` gives a view or raises."""
     source, lengths = as_tensor(x), views.several(shape)
@@ -42,6 +46,7 @@ def reshape(x: Any, /, shape: int | Sequence[int], *, copy: bool | None = None) 
     return views.view(movement.clone(source) if copy else source, lengths)
 
 
+@replayed
 def expand_dims(x: Any, /, axis: int | Sequence[int] = 0) -> Tensor:
     """A view with a dimension of length 1 at each of these places of the result."""
     source, added = as_tensor(x), views.several(axis)
@@ -50,6 +55,7 @@ def expand_dims(x: Any, /, axis: int | Sequence[int] = 0) -> Tensor:
     return views.slice_view(source, tuple(None if n in axes else slice(None) for n in range(rank)))
 
 
+@replayed
 def squeeze(x: Any, /, axis: int | Sequence[int]) -> Tensor:
     """A view without these dimensions, which must have length 1."""
     source = as_tensor(x)
@@ -59,53 +65,63 @@ def squeeze(x: Any, /, axis: int | Sequence[int]) -> Tensor:
     return views.squeeze(source, axes)
 
 
+@replayed
 def permute_dims(x: Any, /, axes: Sequence[int]) -> Tensor:
     """A view whose dimension `k` is dimension `axes[k]` of `x`."""
     return views.permute(as_tensor(x), views.several(axes))
 
 
+@replayed
 def moveaxis(x: Any, source: int | Sequence[int], destination: int | Sequence[int], /) -> Tensor:
     """A view with some dimensions in new places, and the others in their order."""
     return views.movedim(as_tensor(x), source, destination)
 
 
+@replayed
 def flip(x: Any, /, *, axis: Axes = None) -> Tensor:
     """A view with these dimensions reversed, or all."""
     source = as_tensor(x)
     return joins.reversed_view(source, views.axes_of(axis, source.ndim))
 
 
+@replayed
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[Tensor, ...]:
     """A view of each slice of a dimension."""
     return views.unbind(as_tensor(x), axis)
 
 
+@replayed
 def concat(arrays: Iterable[Any], /, *, axis: int | None = 0) -> Tensor:
     """Join along a dimension that exists. With `axis=None`, join the flattened arrays."""
     pieces = list(map(as_tensor, arrays))
     return joins.concat([views.reshape(x, -1) for x in pieces] if axis is None else pieces, axis or 0)
 
 
+@replayed
 def cat(tensors: Iterable[Any], dim: int | None = None, *, axis: int | None = None) -> Tensor:
     """PyTorch's name for `concat`."""
     return joins.concat(list(map(as_tensor, tensors)), methods.dim_or_axis(dim, axis, 0))
 
 
+@replayed
 def stack(arrays: Iterable[Any], /, *, axis: int = 0) -> Tensor:
     """Join along a new dimension."""
     return joins.stack(list(map(as_tensor, arrays)), axis)
 
 
+@replayed
 def tile(x: Any, repetitions: Sequence[int], /) -> Tensor:
     """A copy that repeats the whole so many times along each of the last dimensions."""
     return joins.tile(as_tensor(x), views.several(repetitions))
 
 
+@replayed
 def roll(x: Any, /, shift: int | Sequence[int], *, axis: Axes = None) -> Tensor:
     """A copy with the elements moved on along these dimensions, or along the flattened array, and wrapped around."""
     return joins.roll(as_tensor(x), shift, axis)
 
 
+@replayed
 def repeat(x: Any, repeats: Any, /, *, axis: int | None = None) -> Tensor:
     """A copy with each slice of a dimension, or each element, repeated. `repeats` is one count, or one for each."""
     source = as_tensor(x) if axis is not None else views.reshape(as_tensor(x), -1)

@@ -14,6 +14,7 @@ from ..tensors.elementwise import apply
 from ..tensors.engines import compute, read
 from ..tensors.primitives import broadcast_shapes
 from ..tensors.reductions import reduce
+from ..tensors.replay import replayed
 from . import arguments
 from .data_types import narrowed, widened
 from .fused import OneHot, SquaredError, Surprise
@@ -21,6 +22,7 @@ from .fused import OneHot, SquaredError, Surprise
 _REDUCTIONS = ("none", "mean", "sum")
 
 
+@replayed
 def gelu(x: Any, /, approximate: str = "none") -> Tensor:
     """`x` times the normal distribution function of `x`, or with `approximate="tanh"` the usual estimate of that."""
     if not arguments.choice("approximate", approximate, ("none", "tanh")):
@@ -30,16 +32,19 @@ def gelu(x: Any, /, approximate: str = "none") -> Tensor:
     return narrowed(wide * (wide * (wide.square() * 0.044715 + 1) * math.sqrt(8 / math.pi)).sigmoid(), source)
 
 
+@replayed
 def softmax(x: Any, /, dim: int | None = None, *, axis: int | None = None, dtype: Any = None) -> Tensor:
     """Exponentials that add up to 1 along a dimension, by default the last. `x` is first converted to `dtype`."""
     return methods.softmax(as_tensor(x), methods.dim_or_axis(dim, axis, -1), dtype)
 
 
+@replayed
 def log_softmax(x: Any, /, dim: int | None = None, *, axis: int | None = None, dtype: Any = None) -> Tensor:
     """The logarithm of `softmax`, with no overflow on the way."""
     return methods.log_softmax(as_tensor(x), methods.dim_or_axis(dim, axis, -1), dtype)
 
 
+@replayed
 def one_hot(x: Any, /, num_classes: int = -1) -> Tensor:
     """A new last dimension of int64, with a 1 at each class. By default the greatest class gives its length."""
     labels, classes = as_tensor(x), arguments.count("num_classes", num_classes, -1)
@@ -59,11 +64,16 @@ def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
 
     The operands broadcast. Shapes such as (n, 1) and (n,) compare every pair, which is seldom meant, so they warn.
     """
-    arguments.choice("reduction", reduction, _REDUCTIONS)
     guess, truth = operands(input, target)
     count = guess.size if guess.shape == truth.shape else math.prod(broadcast_shapes(guess.shape, truth.shape))
     if count > max(guess.size, truth.size):
         warnings.warn(f"mse_loss compares every pair from the shapes {guess.shape} and {truth.shape}", stacklevel=2)
+    return _squared_error(guess, truth, reduction, count)
+
+
+@replayed
+def _squared_error(guess: Tensor, truth: Tensor, reduction: str, count: int) -> Tensor:
+    arguments.choice("reduction", reduction, _REDUCTIONS)
     if "c" in (guess.dtype.kind, truth.dtype.kind):
         raise EinopsTypeError("mse_loss takes real numbers")
     factor = 2 / max(count, 1) if reduction == "mean" else 2
@@ -79,6 +89,7 @@ def _error_rule(
     return slope, -slope if wanted[1] else None
 
 
+@replayed
 def cross_entropy(
     input: Any,
     target: Any,

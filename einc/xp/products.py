@@ -8,9 +8,11 @@ from ..tensors import Tensor, products, views
 from ..tensors.creation import as_tensor, operands
 from ..tensors.derivatives import rows
 from ..tensors.primitives import broadcast_shapes
+from ..tensors.replay import replayed
 from . import arguments
 
 
+@replayed
 def matmul(x1: Any, x2: Any, /) -> Tensor:
     """`x1 @ x2`. A vector is a row on the left and a column on the right, and batches broadcast."""
     return products.matmul(*operands(x1, x2))
@@ -21,6 +23,7 @@ def matrix_transpose(x: Any, /) -> Tensor:
     return views.matrix_transpose(as_tensor(x))
 
 
+@replayed
 def tensordot(x1: Any, x2: Any, /, *, axes: int | Sequence[Sequence[int]] = 2) -> Tensor:
     """Sum products over the last `axes` dimensions of `x1` and the first of `x2`, or over two lists of dimensions."""
     left, right = operands(x1, x2)
@@ -38,8 +41,6 @@ def tensordot(x1: Any, x2: Any, /, *, axes: int | Sequence[Sequence[int]] = 2) -
 def vectors_last(function: str, x1: Any, x2: Any, axis: int) -> tuple[Tensor, Tensor, int]:
     """Two broadcast batches of vectors of one length, moved to the end, and their axis as counted from there."""
     left, right = operands(x1, x2)
-    if left.shape == right.shape and axis.__class__ is int and views.axis_of(axis, left.ndim) == left.ndim - 1:
-        return left, right, -1
     rank = max(left.ndim, right.ndim)
     axis = views.axis_of(axis, rank) - rank
     if -axis > min(left.ndim, right.ndim) or left.shape[axis] != right.shape[axis]:
@@ -48,6 +49,7 @@ def vectors_last(function: str, x1: Any, x2: Any, axis: int) -> tuple[Tensor, Te
     return views.movedim(views.expand(left, shape), axis, -1), views.movedim(views.expand(right, shape), axis, -1), axis
 
 
+@replayed
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
     """The dot products along a dimension, with `x1` conjugated. The other dimensions broadcast."""
     left, right, _ = vectors_last("vecdot", x1, x2, axis)

@@ -5,8 +5,10 @@ from typing import Any
 
 from ..errors import EinopsError, EinopsTypeError
 from ..ir import library
-from ..tensors import Tensor, creation, engines, graph, movement, views
+from ..tensors import Tensor, creation, engines, views
 from ..tensors.dtypes import as_dtype, element_type, working
+from ..tensors.primitives import Draw
+from ..tensors.replay import replayed
 from . import arguments
 from .data_types import finfo
 
@@ -25,10 +27,11 @@ def _draw(function: str, size: tuple[Any, ...], dtype: Any) -> Tensor:
         raise EinopsTypeError(f"{function} gives real floats, not {element.numpy}")
     wide = working(element)
     shape = creation.checked_shape(views.integers(size), wide.itemsize)
-    (line,) = movement.call(function, [], [((prod(shape),), wide.numpy)], count=prod(shape), bits=8 * wide.itemsize)
-    return graph.detach(views.view(line, shape))
+    options = ("count", prod(shape)), ("bits", 8 * wide.itemsize)
+    return engines.compute(Draw(function, ((shape, wide),), options))
 
 
+@replayed
 def rand(*size: Any, dtype: Any = None, device: Any = None, requires_grad: bool = False) -> Tensor:
     """Uniform numbers from 0 up to but not including 1, by default of float32: `rand(2, 3)` or `rand((2, 3))`."""
     dtype = as_dtype(float if dtype is None else dtype)
@@ -39,6 +42,7 @@ def rand(*size: Any, dtype: Any = None, device: Any = None, requires_grad: bool 
     return values.to(dtype=dtype, device=device).requires_grad_(requires_grad)
 
 
+@replayed
 def randn(*size: Any, dtype: Any = None, device: Any = None, requires_grad: bool = False) -> Tensor:
     """Normal numbers with mean 0 and variance 1, by default of float32: `randn(2, 3)` or `randn((2, 3))`."""
     dtype = as_dtype(float if dtype is None else dtype)

@@ -7,6 +7,7 @@ from ..errors import EinopsValueError
 from ..tensors import Tensor, creation, joins, methods, movement, views
 from ..tensors.creation import as_tensor
 from ..tensors.reductions import reduce, scan
+from ..tensors.replay import replayed
 from . import arguments
 from .arguments import Axes
 from .creation import asarray
@@ -19,51 +20,61 @@ def _total(name: str, x: Any, axis: Axes, dtype: Any, keepdims: bool) -> Tensor:
     return movement.cast(reduce(name, movement.cast(as_tensor(x), dtype), axis, keepdims), dtype)
 
 
+@replayed
 def sum(x: Any, /, *, axis: Axes = None, dtype: Any = None, keepdims: bool = False) -> Tensor:
     """The sum. Integers and bools give 64 bits, unless the elements are first converted to `dtype`."""
     return _total("sum", x, axis, dtype, keepdims)
 
 
+@replayed
 def prod(x: Any, /, *, axis: Axes = None, dtype: Any = None, keepdims: bool = False) -> Tensor:
     """The product, with the dtypes of `sum`."""
     return _total("prod", x, axis, dtype, keepdims)
 
 
+@replayed
 def mean(x: Any, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The mean, which is NaN for no elements."""
     return reduce("mean", as_tensor(x), axis, keepdims)
 
 
+@replayed
 def max(x: Any, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The greatest element, or NaN if there is one. Ties share the gradient."""
     return reduce("max", as_tensor(x), axis, keepdims)
 
 
+@replayed
 def min(x: Any, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The least element, or NaN if there is one. Ties share the gradient."""
     return reduce("min", as_tensor(x), axis, keepdims)
 
 
+@replayed
 def argmax(x: Any, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
     """The position of the first greatest element, in a dimension or in the flattened array."""
     return reduce("argmax", as_tensor(x), axis, keepdims)
 
 
+@replayed
 def argmin(x: Any, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
     """The position of the first least element, in a dimension or in the flattened array."""
     return reduce("argmin", as_tensor(x), axis, keepdims)
 
 
+@replayed
 def all(x: Any, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """Whether no element is zero."""
     return reduce("all", as_tensor(x), axis, keepdims)
 
 
+@replayed
 def any(x: Any, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """Whether some element is not zero."""
     return reduce("any", as_tensor(x), axis, keepdims)
 
 
+@replayed
 def count_nonzero(x: Any, /, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """How many elements are not zero."""
     return reduce("sum", as_tensor(x).bool(), axis, keepdims)
@@ -75,11 +86,13 @@ def _spread(name: str, x: Tensor, axis: Axes, correction: float, keepdims: bool)
     return methods.deviation(name, x, axis, keepdims, correction)
 
 
+@replayed
 def var(x: Any, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False) -> Tensor:
     """The variance. The divisor is the count less `correction`, and the result is NaN unless that is positive."""
     return _spread("var", as_tensor(x), axis, correction, keepdims)
 
 
+@replayed
 def std(x: Any, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False) -> Tensor:
     """The square root of `var`."""
     return _spread("std", as_tensor(x), axis, correction, keepdims)
@@ -95,16 +108,19 @@ def _running(name: str, x: Tensor, axis: int | None, dtype: Any, initial: int | 
     return joins.concat([first, result], axis)
 
 
+@replayed
 def cumulative_sum(x: Any, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False) -> Tensor:
     """The running sum along a dimension, with the dtypes of `sum`. `include_initial` puts a 0 in front."""
     return _running("sum", as_tensor(x), axis, dtype, 0 if include_initial else None)
 
 
+@replayed
 def cumulative_prod(x: Any, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False) -> Tensor:
     """The running product along a dimension, with the dtypes of `sum`. `include_initial` puts a 1 in front."""
     return _running("prod", as_tensor(x), axis, dtype, 1 if include_initial else None)
 
 
+@replayed
 def diff(x: Any, /, *, axis: int = -1, n: int = 1, prepend: Any = None, append: Any = None) -> Tensor:
     """Each element less the one before it, `n` times over, once `prepend` and `append` are joined on."""
     source = result = as_tensor(x)

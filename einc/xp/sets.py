@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ..tensors import Tensor, creation, joins, movement, views
 from ..tensors.creation import as_tensor
 from ..tensors.reductions import scan
+from ..tensors.replay import replayed
 from .numpy_calls import call, on_the_cpu
 from .reductions import diff
 from .sorting import argsort, comparable, sort
@@ -78,6 +79,7 @@ def unique_values(x: Any, /) -> Tensor:
     return _counted(as_tensor(x), "unique_values").values
 
 
+@replayed
 @on_the_cpu
 def isin(x1: Any, x2: Any, /, *, invert: bool = False) -> Tensor:
     """Whether each element of `x1` equals some element of `x2`, or with `invert` none."""

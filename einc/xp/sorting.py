@@ -8,6 +8,7 @@ from ..errors import EinopsValueError
 from ..tensors import Tensor, graph, movement, views
 from ..tensors.creation import as_tensor
 from ..tensors.dtypes import is_inexact
+from ..tensors.replay import replayed
 from . import arguments
 from .creation import asarray
 from .data_types import is_number, result_type
@@ -15,6 +16,7 @@ from .indexing import take
 from .numpy_calls import call, for_numpy, on_the_cpu
 
 
+@replayed
 @on_the_cpu
 def argsort(x: Any, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
     """The positions that sort a dimension. With `stable`, equal elements keep their order."""
@@ -23,6 +25,7 @@ def argsort(x: Any, /, *, axis: int = -1, descending: bool = False, stable: bool
     return call("argsort", [source], source.shape, int, axis=axis, descending=bool(descending), stable=bool(stable))
 
 
+@replayed
 @on_the_cpu
 def sort(x: Any, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
     """A copy that is sorted along a dimension."""
@@ -46,6 +49,7 @@ def comparable(x1: Any, x2: Any) -> list[Tensor]:
     return [for_numpy(graph.detach(x)) for x in operands]
 
 
+@replayed
 @on_the_cpu
 def searchsorted(x1: Any, x2: Any, /, *, side: str = "left", sorter: Any = None) -> Tensor:
     """Where each of `x2` would go in the sorted vector `x1`: on the "left" or the "right" of its equals.

@@ -1,5 +1,6 @@
 """Under the default setting a call takes one of several paths by its size and its history. None may show."""
 
+import itertools
 import tracemalloc
 
 import einops
@@ -20,10 +21,36 @@ def test_extreme_values_keep_their_bits_when_hot(operation, dtype, monkeypatch):
     x[:12, 0], x[12, 0] = 60000, 0
     with einc.config(jit="auto"):
         monkeypatch.setattr(tiers, "_MANY_CALLS", 1)
+        tiers._families.clear()
         before = einc.stats().launches
         cold, hot = (cases.raw(einc.reduce(x, "a b -> b", operation)) for _ in range(2))
     assert einc.stats().launches == before + 1
     assert cold == hot
+
+
+@pytest.mark.parametrize("shapes_recur", [False, True])
+@pytest.mark.parametrize("width", [50, 5000])
+@pytest.mark.parametrize("stalled", [0, 9])
+def test_one_stalled_call_does_not_make_a_pattern_hot(configure, monkeypatch, stalled, width, shapes_recur):
+    configure(jit="auto")
+    tiers._families.clear()
+    clock = itertools.chain([0.0] * (2 * stalled + 1), itertools.repeat(60.0))
+    monkeypatch.setattr(tiers, "perf_counter", lambda: next(clock))
+    before = einc.stats().launches
+    for n in [20] * 20 if shapes_recur else range(20, 40):
+        einc.rearrange(np.ones((n, width)), "stalled b -> (b stalled)")
+    assert einc.stats().launches == before
+
+
+def test_nor_do_several_stalled_calls_of_small_work(configure, monkeypatch):
+    configure(jit="auto")
+    tiers._families.clear()
+    clock = itertools.chain([0.0, 60.0] * 3, itertools.repeat(60.0))
+    monkeypatch.setattr(tiers, "perf_counter", lambda: next(clock))
+    before = einc.stats().launches
+    for n in range(2, 30):
+        einc.rearrange(np.ones((n, 50)), "stalled b -> (b stalled)")
+    assert einc.stats().launches == before
 
 
 @pytest.mark.parametrize("pattern", ["a b -> a", "a b -> a 1", "b a -> a", "a b c -> c a", "... b -> ..."])

@@ -6,6 +6,7 @@ import pytest
 import einc
 from einc.api import plans
 from einc.ir.memory import address_of
+from einc.runtime import dense_sums, registry
 from einc.runtime.buffers import POOLED_BYTES, allocate
 from tests.support import cases
 
@@ -22,9 +23,11 @@ TERMS = {
 SUMS = [("a b -> a", (3, 40)), ("a b -> b", (70, 5)), ("a b ->", (3, 9)), ("a b -> a", (9, 1)), ("a b -> b", (2, 9))]
 
 
+@pytest.mark.parametrize("by_routine", [False, True])
 @pytest.mark.parametrize("operation", ["sum", "mean"])
 @pytest.mark.parametrize(("pattern", "shape"), SUMS)
-def test_a_first_float32_sum_has_the_bits_of_its_kernel(pattern, shape, operation, configure):
+def test_a_first_float32_sum_has_the_bits_of_its_kernel(pattern, shape, operation, by_routine, configure, monkeypatch):
+    monkeypatch.setattr(plans, "routine_if_due", lambda nbytes: registry.host().dense_sum() if by_routine else None)
     rng = np.random.default_rng(0)
     arrays = [terms(rng, shape).astype(dtype) for terms in TERMS.values() for dtype in ["f4"] * 11 + [">f4"]]
     configure(jit="always")
@@ -43,6 +46,16 @@ def test_ordinary_float32_sums_are_not_planned(configure, monkeypatch):
         out = np.empty((24, 2), "f4").T
         for got in (einc.reduce(list(x), "b n d -> b d", "mean"), einc.reduce(x, "b n d -> b d", "mean", out_=out)):
             np.testing.assert_array_max_ulp(got, expected, 1)
+
+
+def test_the_routine_takes_over_from_numpy_unless_the_jit_is_off(configure, monkeypatch):
+    monkeypatch.setattr(dense_sums, "_summed", 0)
+    monkeypatch.setattr(dense_sums, "_loaded", [])
+    configure(jit="auto")
+    assert not dense_sums.routine_if_due(100)
+    assert dense_sums.routine_if_due(1 << 30)
+    configure(jit="off")
+    assert not dense_sums.routine_if_due(1 << 30)
 
 
 def test_growing_results_share_a_few_blocks(configure):

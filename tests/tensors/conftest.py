@@ -1,10 +1,20 @@
 import pytest
 
 import einc
+from einc.runtime import registry
 
 
 @pytest.fixture
 def no_compiling():
     """For tests of many operations, each of which would take longer to compile than the whole test takes."""
     with einc.config(jit="off"):
+        yield
+
+
+@pytest.fixture(params=["numpy", pytest.param("kernels", marks=pytest.mark.slow)])
+def replays(request, monkeypatch):
+    """A call's second run is taped, and later ones are replayed. To spare compiling, NumPy may run their kernels."""
+    if request.param == "numpy":
+        monkeypatch.setattr(registry.host(), "load", registry.reference().load)
+    with einc.config(jit="always"):
         yield

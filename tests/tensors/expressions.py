@@ -71,7 +71,7 @@ j >> 1; j & 1; -j; j.sqrt(); j.clamp(1, 2); j.int() + j; j.int() * 2; j + mask[0
 x.half() * 2.5; x.half() + x.float(); x // y; j @ j.T; j.prod(); j.max(); j.int().sum(); j.floor(); j.clamp(0.5, 2.5)
 x.float() * np.float64(2); x.float() / np.sqrt(2); x.new_zeros(2, 3); j.new_ones((2,)); x.new_full((2,), 7)
 x[:0].sum(0); x[:, :0].softmax(1); x[:0] @ v; x[i[:0]]; x.data; m.scatter_add(1, j, y[0])
-mask.any(()); (x * 1).round_(decimals=1); x[:0].roll(1, 0); x[mask.any()]
+mask.any(()); (x * 1).round_(decimals=1); x[:0].roll(1, 0); x[mask.any()]; x[mask[:, :, 0]]; x[:0][mask[:0, 0, 0]]
 """
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import einc
-from tests.safety.isolation import needs
+from tests.support.isolation import needs
 
 from . import chains
 from .expressions import DIFFERENTIABLE, EVERY, FLOATS, VIEWS, arrays, listed, namespace
@@ -158,3 +158,10 @@ def test_random_chains_with_kernels(torch, kernels, seeds):
         check_chain(torch, seed)
         check_chain_gradients(torch, seed)
     assert einc.stats().launches - before > 20 * len(seeds)
+
+
+@pytest.mark.parametrize("seeds", [range(300, 304), pytest.param(range(304, 340), marks=pytest.mark.slow)], ids=str)
+def test_random_chains_once_they_are_hot(torch, replays, seeds):
+    for seed in [*seeds] * 3:
+        check_chain(torch, seed)
+        check_chain_gradients(torch, seed)

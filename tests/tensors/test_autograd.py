@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import einc
-from tests.safety.isolation import isolated
+from tests.support.isolation import isolated
 
 from . import chains
 from .expressions import DIFFERENTIABLE, FLOATS, arrays, namespace
@@ -108,7 +108,7 @@ WRITES = [
 def test_every_kind_of_write_to_a_saved_value_is_an_error(mode):
     with einc.config(jit=mode):
         for text in WRITES:
-            for turn in range(4):  # the last ones go through native dispatch
+            for turn in range(4):  # the last is replayed
                 w, h = leaf([[1, 2], [3, 4]]), einc.tensor([[1, 2], [3, 4]], "float64")
                 result = w * h
                 exec(text, {"h": h.detach() if turn else h, "other": h + 1, "i": einc.tensor([1, 0]), "einc": einc})

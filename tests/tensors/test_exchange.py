@@ -10,7 +10,7 @@ import pytest
 
 import einc
 from einc.ir.types import BF16
-from tests.safety.isolation import needs
+from tests.support.isolation import needs
 
 pytestmark = pytest.mark.usefixtures("no_compiling")
 

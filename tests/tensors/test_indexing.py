@@ -92,7 +92,7 @@ def test_overlapping_operands_give_numpys_result(every_jit_mode, write):
     for target, source in OVERLAPS:
         expected = np.arange(64.0).reshape(8, 8) + 1
         x, apart = einc.tensor(expected), einc.tensor(expected)
-        for _ in range(3):  # so that native dispatch knows these shapes and strides
+        for _ in range(4):  # so that these shapes and strides have a replay
             write(target(einc.tensor(expected)), source(apart))
         write(target(expected), source(expected))
         write(target(x), source(x))

@@ -43,9 +43,18 @@ def test_cold_and_hot_calls_give_the_same_bits(monkeypatch, texts, dtype):
     operands["x"][0, 0] = [-0.0, -np.nan, np.inf, 1e-40]
     names, before = namespace(einc.tensor, operands), einc.stats().launches
     for text in texts:
-        dispatch._forget()
-        assert len({eval(text, names).numpy().tobytes() for _ in range(6)}) == 1, text
+        einc.config()  # forgets what is hot
+        assert len({eval(text, names).numpy().tobytes() for _ in range(12)}) == 1, text
     assert einc.stats().launches - before > len(texts)
+
+
+def test_a_tiny_product_is_a_kernel_and_a_larger_one_goes_to_blas(kernels):
+    tiny, larger = [[(8, 8), (8, 8)], [(2, 3, 4, 4), (3, 4, 4)]], [[(9, 8), (8, 8)], [(600,), (600,)]]
+    for shapes in tiny + larger:
+        left, right = (np.arange(np.prod(shape), dtype="f8").reshape(shape) for shape in shapes)
+        before = einc.stats().launches
+        assert (einc.from_numpy(left) @ einc.from_numpy(right)).tolist() == (left @ right).tolist()
+        assert einc.stats().launches - before == (shapes in tiny)
 
 
 def test_the_number_of_threads_changes_no_bit():
@@ -85,13 +94,19 @@ def test_random_fills_reach_the_base():
         ("x.view(-1, -1)", ValueError, "does not hold"),
         ("x.view(None)", TypeError, "expected integers"),
         ("x.reshape(2.0, 3)", TypeError, "expected integers"),
+        ("x.view(6, size=6)", TypeError, "not both"),
+        ("x.scatter(0, x.long())", TypeError, "src or value"),
         ("x.permute(0)", ValueError, "no order"),
         ("x.permute(0, 0)", ValueError, "twice"),
         ("x.transpose(0, 2)", IndexError, "out of bounds"),
         ("x[None].T", ValueError, "Use mT or permute"),
         ("x.expand(4, 3)", ValueError, "only a length of 1"),
         ("x.expand(2, 3); x.expand(2.0, 3)", TypeError, "expected integers"),
-        ("x.expand(2**62, 2, 3)", ValueError, "too big"),
+        ("x.expand(2**62, 2, 3)", einc.EinopsError, "overflows 64 bits"),
+        ("x[0, 0].expand(2**40).unfold(0, 2**39, 1)", einc.EinopsError, "overflows 64 bits"),
+        ("x[0, 0].expand((1,) * 65)", einc.EinopsError, "limit is 64"),
+        ("x[0, 0].view((1,) * 65)", einc.EinopsError, "limit is 64"),
+        ("x[0, 0].expand(2**40, 1) @ x[0, 0].expand(1, 2**40)", ValueError, "too big"),
         ("x.narrow(1, 2, 2)", IndexError, "do not lie in"),
         ("x.unfold(1, 4, 1)", ValueError, "no windows"),
         ("x.diagonal(0, 1, 1)", ValueError, "twice"),
@@ -141,6 +156,33 @@ def test_a_tensor_that_stands_for_a_number_is_read_at_each_call(no_compiling, te
     for number in (1, 2):
         k += 1
         assert eval(text, {**names, "k": k}).equal(eval(text, {**names, "k": number}))
+
+
+KEYWORDS = {
+    "x.view(size=(3, 2))": "x.view(3, 2)",
+    "x.expand(size=(4, 2, 3))": "x.expand(4, 2, 3)",
+    "x.swapaxes(axis0=0, axis1=1)": "x.T",
+    "x.repeat(repeats=(2, 1))": "x.repeat(2, 1)",
+    "x.tile(dims=(2,))": "x.tile(2)",
+    "x.clamp_min(min=2).clamp_max(max=4)": "x.clamp(2, 4)",
+    "x.clone().pow_(exponent=2)": "x * x",
+    "x.max(other=x.flip(0))": "x.maximum(x.flip(0))",
+    "x[0].dot(tensor=x[1])": "x[0] @ x[1]",
+    "x.mm(mat2=x.T)": "x @ x.T",
+    "x[None].bmm(mat2=x.T[None])": "x[None] @ x.T",
+    "x.scatter(1, x.long() * 0, value=7)": "x.scatter(1, x.long() * 0, 7)",
+    "x.norm(dtype=x.double().dtype)": "x.double().norm()",
+    "x.new_ones(size=(2,), device='cpu', requires_grad=True)": "x[0, :2].pow(0).requires_grad_()",
+    "x.new_full((), 4, requires_grad=True)": "x[1, 0].clone().requires_grad_()",
+    "x.clone().uniform_(2, to=2)": "x * 0 + 2",
+    "x + x.new_zeros(3, requires_grad=True).numpy(force=True)": "x",
+}
+
+
+def test_methods_take_pytorchs_keywords(no_compiling):
+    names = {"x": einc.tensor([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]])}
+    for text, plain in KEYWORDS.items():
+        assert repr(eval(text, names)) == repr(eval(plain, names)), text
 
 
 def test_every_method_knows_its_name():

@@ -7,12 +7,15 @@ import sys
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from threading import Event
 
 import numpy as np
 import pytest
 
 import einc
 from einc import xp
+from einc.ir.memory import address_of
+from einc.runtime import buffers
 
 X = np.arange(6, dtype="float32").reshape(2, 3)
 
@@ -227,6 +230,22 @@ def test_other_mistakes_are_explained():
     with pytest.raises(TypeError, match="<U1"):
         doubled(np.array(["a"]))
     assert outside.tolist() == X.tolist()
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_another_thread_maps_large_results_while_a_function_compiles(threads, configure, monkeypatch):
+    configure(threads=threads)
+    touched, touch = [], buffers._touch
+
+    def touch_slowly(blocks, stop):
+        stop.wait(60)
+        touched.extend(map(address_of, blocks))
+        touch(blocks, Event())
+
+    monkeypatch.setattr(buffers, "_touch", touch_slowly)
+    buffers._pool.cache_clear()
+    result = einc.jit(lambda x: x + 1)(np.broadcast_to(np.float32(1), buffers.POOLED_BYTES // 4))
+    assert touched == [address_of(result)] * (threads > 1) and (result == 2).all()
 
 
 def test_a_first_call_does_not_import_ml_dtypes():

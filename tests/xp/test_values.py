@@ -9,7 +9,7 @@ import pytest
 
 import einc
 from einc import xp
-from tests.safety.isolation import needs
+from tests.support.isolation import needs
 
 from .calls import BY_NUMPY, COMPILED, NEURAL, UNTRACEABLE, arrays_for, assert_agree, function_of, tensors_for
 

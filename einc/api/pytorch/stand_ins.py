@@ -13,15 +13,10 @@ from ...interop.pytorch import TorchAdapter, numpy_dtype_of
 from ...ir.memory import Array
 from ...pattern.recipe import Recipe
 from ...runtime import registry
-from ...runtime.registry import DenseSum
-from ...runtime.tiers import LARGE_BYTES, jit_mode
-from ..plans import MOST_TOTALS
+from ...runtime.dense_sums import MOST_TOTALS, blocks_of, routine_if_due
 from ..steps import shape_from
 from . import Runner
 from .chains import FLOATS
-
-#: Beside the data, a sum on NumPy costs as much as this many bytes do.
-_CALL_BYTES = 256 << 10
 
 
 def has_stand_in(how: str, dtype: Any) -> bool:
@@ -48,34 +43,19 @@ def _extreme(how: str, recipe: Recipe, lengths: Sequence[int], chain: Runner, x:
 class _Sum:
     """A sum or a mean of float32. NumPy's takes ten times as long as PyTorch's, and the host's routine does not."""
 
-    #: What NumPy has summed in this process, until that is worth loading LLVM for.
-    _nbytes = 0
-    _routine: DenseSum | None = None
-
     def __init__(self, how: str, recipe: Recipe, lengths: Sequence[int]) -> None:
         self._is_mean, self._recipe, self._lengths = how == "mean", recipe, lengths
         self._shape = shape_from(recipe.merge, lengths)
-        #: The lengths before, of and after the reduced axes, if those are neighbours and the others keep their order.
-        self._blocks = None
-        first, stop = recipe.reduced[0], recipe.reduced[-1] + 1
-        if recipe.kept == (*range(first), *range(stop, len(lengths))):
-            self._blocks = prod(lengths[:first]), prod(lengths[first:stop]), prod(lengths[stop:])
+        self._blocks = blocks_of(lengths, recipe.kept, recipe.reduced)
 
     def __call__(self, x: Any) -> Any:
-        if self._blocks and x.is_contiguous() and (routine := _Sum._routine or self._routine_if_due(x.nbytes)):
+        if self._blocks and x.is_contiguous() and (routine := routine_if_due(x.nbytes, eager=True)):
             result, scale = x.new_empty(self._shape), 1 / self._blocks[1] if self._is_mean else 1.0
             return result if routine(x.data_ptr(), result.data_ptr(), *self._blocks, scale) else None
         terms = _arranged(x, self._recipe, self._lengths)
         totals = registry.reference().sum_in_any_order(terms, len(self._recipe.reduced), mean=self._is_mean)
         # A tensor on NumPy's memory could not be resized.
         return None if totals is None else torch.from_numpy(totals.reshape(self._shape)).clone()
-
-    @staticmethod
-    def _routine_if_due(nbytes: int) -> DenseSum | None:
-        _Sum._nbytes += nbytes + _CALL_BYTES
-        if _Sum._nbytes >= LARGE_BYTES and jit_mode() != "off":
-            _Sum._routine = registry.host().dense_sum()
-        return _Sum._routine
 
 
 def _arranged(x: Any, recipe: Recipe, lengths: Sequence[int]) -> Array:

@@ -106,11 +106,6 @@ class Kernel:
         moving = (loop.extent for loop in self.all_loops if picks or access.stride(loop) != 0)
         return access.dtype.itemsize * prod(moving)
 
-    @property
-    def traffic(self) -> int:
-        """The least number of bytes that must cross the memory bus."""
-        return sum(map(self.footprint, self.accesses))
-
     def with_loops(
         self,
         loops: tuple[Var, ...],

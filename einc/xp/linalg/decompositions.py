@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ...errors import EinopsError
 from ...tensors import Tensor, graph, joins
 from ...tensors.derivatives import rows
+from ...tensors.replay import replayed
 from .. import arguments
 from ..creation import tril
 from ..data_types import narrowed, result_type, widened
@@ -54,6 +55,7 @@ def _over_adjoint(x: Tensor, square: Tensor) -> Tensor:
     return adjoint(solve(square, adjoint(x)))
 
 
+@replayed
 @on_the_cpu
 def cholesky(x: Any, /, *, upper: bool = False) -> Tensor:
     """The lower triangle `L` with `L @ L.mT == x`, conjugated if complex. `upper` gives the other factor."""
@@ -68,6 +70,7 @@ def _cholesky_rule(g: Tensor, wanted: Sequence[bool], lower: Tensor) -> Sequence
     return [_over_adjoint(solve(upper, _mirrored(upper @ g) / 2), upper)]
 
 
+@replayed
 @on_the_cpu
 def qr(x: Any, /, *, mode: str = "reduced") -> QR:
     """Orthonormal columns `Q` and an upper triangle `R` with `Q @ R == x`. With "complete", `Q` is square."""
@@ -97,6 +100,7 @@ def _r_rule(g: Tensor, a: Tensor, q: Tensor, r: Tensor) -> Tensor:
     return q @ g + _q_rule(a @ adjoint(g), a, q, r)
 
 
+@replayed
 @on_the_cpu
 def eigh(x: Any, /) -> Eigen:
     """The ascending eigenvalues of Hermitian matrices, and the eigenvectors as columns. It reads the lower triangle."""
@@ -114,6 +118,7 @@ def _hermitian_vectors_rule(g: Tensor, a: Tensor, values: Tensor, vectors: Tenso
     return vectors @ _hermitian_part(_over_gaps(adjoint(vectors) @ g, values)) @ adjoint(vectors)
 
 
+@replayed
 @on_the_cpu
 def eigvalsh(x: Any, /) -> Tensor:
     """The eigenvalues of `eigh` alone."""
@@ -123,6 +128,7 @@ def eigvalsh(x: Any, /) -> Tensor:
     return narrowed(call("eigvalsh", [a], a.shape[:-1], real_dtype(a)), source)
 
 
+@replayed
 @on_the_cpu
 def eig(x: Any, /) -> Eigen:
     """The eigenvalues in no order, and eigenvectors of length 1 as columns. Both are complex."""
@@ -141,6 +147,7 @@ def _vectors_rule(g: Tensor, a: Tensor, values: Tensor, vectors: Tensor) -> Tens
     return solve(adjoint(vectors), inner @ adjoint(vectors))
 
 
+@replayed
 @on_the_cpu
 def eigvals(x: Any, /) -> Tensor:
     """The eigenvalues of `eig` alone."""
@@ -148,6 +155,7 @@ def eigvals(x: Any, /) -> Tensor:
     return eig(a).eigenvalues if graph.edges_of([a]) else call("eigvals", [a], a.shape[:-1], result_type(a, 1j))
 
 
+@replayed
 @on_the_cpu
 def svd(x: Any, /, *, full_matrices: bool = True) -> SVD:
     """Descending singular values `S`, and orthonormal `U` and `Vh`, which with `full_matrices` are square."""
@@ -182,6 +190,7 @@ def _right_rule(g: Tensor, a: Tensor, u: Tensor, s: Tensor, vh: Tensor) -> Tenso
     return adjoint(_left_rule(adjoint(g), a, adjoint(vh), s, adjoint(u)))
 
 
+@replayed
 @on_the_cpu
 def svdvals(x: Any, /) -> Tensor:
     """The singular values of `svd` alone."""

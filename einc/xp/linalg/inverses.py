@@ -9,6 +9,7 @@ from ...tensors.creation import operands
 from ...tensors.derivatives import rows
 from ...tensors.primitives import broadcast_shapes
 from ...tensors.reductions import reduce
+from ...tensors.replay import replayed
 from .. import arguments
 from ..creation import asarray, eye
 from ..data_types import finfo, narrowed, result_type, widened
@@ -21,6 +22,7 @@ class SignedLogarithm(NamedTuple):
     logabsdet: Tensor
 
 
+@replayed
 @on_the_cpu
 def solve(x1: Any, x2: Any, /) -> Tensor:
     """The solution of `x1 @ solution == x2`. `x2` is one vector, or matrices whose batch broadcasts with `x1`'s."""
@@ -40,6 +42,7 @@ def _solve_rule(g: Tensor, wanted: Sequence[bool], a: Tensor, solution: Tensor) 
     return -of_right @ adjoint(solution) if wanted[0] else None, of_right
 
 
+@replayed
 @on_the_cpu
 def inv(x: Any, /) -> Tensor:
     """The inverse."""
@@ -58,6 +61,7 @@ def cutoff(x: Tensor, rtol: Any) -> Tensor:
     return views.expand(graph.detach(share), x.shape[:-2])
 
 
+@replayed
 @on_the_cpu
 def pinv(x: Any, /, *, rtol: Any = None) -> Tensor:
     """The Moore-Penrose pseudo-inverse. `rtol` is as in `matrix_rank`. The gradient holds the rank constant."""
@@ -72,6 +76,7 @@ def _pseudo_inverse_rule(g: Tensor, wanted: Sequence[bool], a: Tensor, inverse: 
     return [outside_the_ranges - adjoint(inverse) @ (g @ adjoint(inverse))]
 
 
+@replayed
 @on_the_cpu
 def det(x: Any, /) -> Tensor:
     """The determinant. Its gradient is right for singular matrices too."""
@@ -92,6 +97,7 @@ def _cofactors_rule(g: Tensor, wanted: Sequence[bool], a: Tensor, cofactors: Ten
     return [along * inverse - inverse @ g.mT @ rows.conj(cofactors)]
 
 
+@replayed
 @on_the_cpu
 def slogdet(x: Any, /) -> SignedLogarithm:
     """The determinant as a sign and the logarithm of its magnitude, which does not overflow."""
@@ -107,6 +113,7 @@ def _sign_rule(g: Tensor, a: Tensor, sign: Tensor, logarithm: Tensor) -> Tensor:
     return as_factor(rows.imag(g * rows.conj(sign)) * 1j) * adjoint(inv(a))
 
 
+@replayed
 def matrix_power(x: Any, n: int, /) -> Tensor:
     """The product of `n` copies, or of `-n` inverses, by repeated squaring."""
     source, exponent = arguments.matrices("matrix_power", x, square=True), arguments.integer(n)

@@ -8,6 +8,7 @@ from ...tensors import Tensor, graph, views
 from ...tensors.creation import as_tensor
 from ...tensors.derivatives import rows
 from ...tensors.reductions import reduce
+from ...tensors.replay import replayed
 from .. import arguments, reductions
 from ..arguments import Axes
 from ..data_types import narrowed, widened
@@ -29,6 +30,7 @@ def _plain_power(x: Tensor, exponent: float) -> Tensor:
     return x if exponent == 1 else x.sqrt() if exponent == 0.5 else x**exponent
 
 
+@replayed
 def vector_norm(x: Any, /, *, axis: Axes = None, keepdims: bool = False, ord: float = 2) -> Tensor:
     """`sum(abs(x) ** ord) ** (1 / ord)`. inf gives the greatest magnitude, -inf the least, and 0 counts non-zeros."""
     if isinstance(ord, str):
@@ -46,6 +48,7 @@ def vector_norm(x: Any, /, *, axis: Axes = None, keepdims: bool = False, ord: fl
     return narrowed(norm, source)
 
 
+@replayed
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: float | str = "fro") -> Tensor:
     """A norm of each matrix.
 
@@ -63,6 +66,7 @@ def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: float | str = "fro") 
     return narrowed(norm[..., None, None] if keepdims else norm, source)
 
 
+@replayed
 @on_the_cpu
 def matrix_rank(x: Any, /, *, rtol: Any = None) -> Tensor:
     """How many singular values exceed `rtol` times the greatest.
@@ -74,6 +78,7 @@ def matrix_rank(x: Any, /, *, rtol: Any = None) -> Tensor:
     return reduce("sum", values > values[..., :1] * views.unsqueeze(cutoff(wide, rtol), -1), -1)
 
 
+@replayed
 def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Tensor:
     """The sum of a diagonal, with the dtypes of `sum`."""
     return reductions.sum(diagonal(x, offset=offset), axis=-1, dtype=dtype)

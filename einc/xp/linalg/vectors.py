@@ -5,15 +5,18 @@ from typing import Any
 from ...errors import EinopsValueError
 from ...tensors import Tensor, joins, views
 from ...tensors.creation import operands
+from ...tensors.replay import replayed
 from .. import arguments
 from ..products import vectors_last
 
 
+@replayed
 def diagonal(x: Any, /, *, offset: int = 0) -> Tensor:
     """A view of the diagonal of each matrix that lies `offset` above the main one."""
     return views.diagonal(arguments.matrices("diagonal", x), offset, -2, -1)
 
 
+@replayed
 def outer(x1: Any, x2: Any, /) -> Tensor:
     """The matrix of each element of one vector times each of another."""
     left, right = operands(x1, x2)
@@ -22,6 +25,7 @@ def outer(x1: Any, x2: Any, /) -> Tensor:
     return views.unsqueeze(left, 1) * right
 
 
+@replayed
 def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
     """The cross products of vectors of length 3. The other dimensions broadcast."""
     left, right, axis = vectors_last("cross", x1, x2, axis)
