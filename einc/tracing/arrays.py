@@ -15,11 +15,11 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from .. import xp
 from ..api.patterns import appliers
 from ..api.trees import flatten, unflatten
-from ..errors import EinopsError, EinopsTypeError
+from ..errors import EinopsTypeError
 from ..interop import register
 from ..tensors import Tensor, creation, movement, patterns, views
 from ..tensors.adapter import TensorAdapter
-from .hazards import user_line
+from .numpy_functions import apply_function, refusal_to_read, unsupported
 from .tracer import TracedStorage
 
 #: The ufuncs that the Array API has renamed, but for `arcsin` and its like.
@@ -58,10 +58,6 @@ def _as_array(x: Tensor) -> "TracedArray":
     return TracedArray.of(x, is_scalar=not x.ndim and x._base is None)
 
 
-def _unsupported(what: str) -> EinopsError:
-    return EinopsError(f"einc.jit cannot trace NumPy's {what}.\n{user_line()}\nUse a function of einc.xp.")
-
-
 def _ufunc(ufunc: np.ufunc, function: Callable[..., Tensor], *operands: Any) -> Tensor:
     """With NumPy's promotion. Beside an array a number stays one: the array's dtype is then the right one for it."""
     defaults = list(map(creation.number_dtype, operands))
@@ -78,7 +74,7 @@ def apply_ufunc(x: Tensor, ufunc: np.ufunc, method: str, *operands: Any, out: Se
     """`__array_ufunc__`, through which NumPy's operators go as well."""
     name = _RENAMED.get(ufunc.__name__, ufunc.__name__.replace("arc", "a"))
     if method != "__call__" or more or not hasattr(xp, name):
-        raise _unsupported(ufunc.__name__ + f".{method}" * (method != "__call__") + " with options" * bool(more))
+        raise unsupported(ufunc.__name__ + f".{method}" * (method != "__call__") + " with options" * bool(more))
     function = Tensor.__pow__ if name == "pow" and isinstance(operands[0], TracedArray) else getattr(xp, name)
     if any(type(operand) is Tensor for operand in operands):
         result = _in_kind(function, *(x._beside_a_tensor() if isinstance(x, Tensor) else x for x in operands))
@@ -98,7 +94,7 @@ def _method(function: Callable[..., Any]) -> Callable[..., Any]:
     def method(x: "TracedArray", /, *arguments: Any, **keywords: Any) -> Any:
         for option in _OPTIONS_OF_NUMPY:
             if keywords.pop(option, None) is not None:
-                raise _unsupported(f"{option} argument")
+                raise unsupported(f"{option} argument")
         if "dim" in keywords or "keepdim" in keywords:
             return _in_kind(getattr(Tensor, function.__name__), x, *arguments, **keywords)
         return _in_kind(function, x, *arguments, **keywords)
@@ -122,7 +118,7 @@ def _reduction(name: str) -> Callable[..., Any]:
 
 def _check_order(order: str, known: str = "C") -> None:
     if order not in known:
-        raise _unsupported(f"order={order!r}")
+        raise unsupported(f"order={order!r}")
 
 
 def _along(x: Tensor, axis: int | None) -> tuple[Tensor, int]:
@@ -156,14 +152,14 @@ class TracedArray(NDArrayOperatorsMixin, Tensor):
         number._storage.is_weak = True
         return number
 
-    __array_ufunc__ = apply_ufunc
+    __array_ufunc__, __array_function__ = apply_ufunc, apply_function
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        raise _unsupported("functions that need a real array")
+        raise refusal_to_read(self)
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_") and hasattr(np.ndarray, name):
-            raise _unsupported(f"attribute {name}")
+            raise unsupported(f"attribute {name}")
         raise AttributeError(f"a NumPy array has no attribute {name!r}")
 
     def __getitem__(self, key: Any) -> Any:
@@ -228,7 +224,7 @@ class TracedArray(NDArrayOperatorsMixin, Tensor):
     @_method
     def round(x: Tensor, decimals: int = 0) -> Tensor:
         if x.dtype.kind in "biu" and decimals < 0:
-            raise _unsupported("rounding of integers")
+            raise unsupported("rounding of integers")
         return x.clone() if x.dtype.kind in "biu" else x.round(decimals=decimals)
 
     def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Any:
@@ -243,7 +239,7 @@ def _inherited(name: str) -> property:
 
     def get(x: TracedArray) -> Any:
         if hasattr(np.ndarray, name) and name not in _ALIKE:
-            raise _unsupported(f"method {name}")
+            raise unsupported(f"method {name}")
         if callable(getattr(Tensor, name)):
             return partial(_in_kind, getattr(Tensor, name), x)
         return _in_kind(lambda tensor: getattr(tensor, name), x)

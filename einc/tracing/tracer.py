@@ -65,7 +65,8 @@ class Tracer:
             self._write(out, results_of(primitive, values, TensorType(element_type(out.dtype), out.shape))[0])
             return [out]
         results = results_of(primitive, values)
-        self.checks += results if isinstance(primitive, CheckBounds) else []
+        if isinstance(primitive, CheckBounds) and not _cannot_reach(operands[0].dtype, primitive.size):
+            self.checks += results
         return [self._tensor(value) for value in results]
 
     def upload(self, array: Array) -> Tensor:
@@ -156,6 +157,11 @@ class Tracer:
         array = restrided(storage.root, storage, shape, steps, -low)
         storage.engine, storage.is_weak, storage.value, storage.base = self, False, value, _window(array, storage)
         return graph.assemble(array, storage)
+
+
+def _cannot_reach(dtype: np.dtype[Any], size: int) -> bool:
+    """Whether every number of this type is a position in an axis of this size, as a byte is in a table of 256."""
+    return dtype.kind == "u" and np.iinfo(dtype).max < size
 
 
 def _gives_view(part: Any) -> bool:

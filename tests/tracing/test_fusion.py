@@ -41,6 +41,16 @@ def test_one_kernel(function, target):
     assert (lowered.kernel_count, temporaries(lowered)) == (1, [])
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+def test_a_look_up_is_checked_only_if_its_positions_can_leave_the_table(dtype):
+    size, look_up = np.iinfo(dtype).max + 1, einc.jit(lambda table, positions: table[positions])
+    table, positions = np.arange(size, dtype="float32"), np.arange(-99, 100).astype(dtype)
+    assert look_up.lower(table, positions).kernel_count == 1
+    assert look_up(table, positions).tolist() == positions.tolist()
+    with pytest.raises(IndexError):
+        look_up(table[1:], positions)
+
+
 def test_joins_write_in_place():
     assert temporaries(einc.jit(lambda x: xp.concat([x + 1, xp.exp(x[:7]), x[::2]])).lower(MATRIX)) == []
 

@@ -5,7 +5,7 @@ import pytest
 
 import einc
 from einc import xp
-from tests.safety.isolation import needs
+from tests.support.isolation import needs
 
 X = np.linspace(-1, 2, 6).reshape(2, 3)
 

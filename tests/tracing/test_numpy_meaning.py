@@ -58,6 +58,11 @@ FUNCTIONS = [
     lambda x, n: np.round(x / 3, 1).copy("C").flatten("C") + x.round().astype("int8", order="C").ravel("C"),
     lambda x, n: einc.einsum(x, WEIGHTS, "a b c, c -> a b"),
     lambda x, n: einc.from_numpy(x).float().std(),
+    lambda x, n: np.where(x > 3, x, 0.5).std(0) + np.where(x % 2, n, x)[0] + np.where(WEIGHTS, 1, x),
+    lambda x, n: np.where(x > 3, n, 1) + np.where(x.sum() > 3, x.max(), WEIGHTS),
+    lambda x, n: np.stack([x, x / 2], -1).std(0) + np.stack(x[0]).sum(),
+    lambda x, n: np.concatenate([x[0], [WEIGHTS], x[1] > 2]).std(0) + np.concatenate((x, x), axis=None)[:4],
+    lambda x, n: np.stack([x.max(), n, 1]),
     shifted_in_place,
     swapped_scalars,
 ]
@@ -84,12 +89,25 @@ def test_the_result_is_the_eager_one(function, dtype):
         lambda x: x.max(initial=0),
         lambda x: x.flatten("F"),
         lambda x: x.fill(0),
-        lambda x: np.stack([x, x]),
+        lambda x: np.vstack([x, x]),
+        lambda x: np.stack([x, x], dtype=int),
+        lambda x: np.where(x),
+        lambda x: np.array_equal(x, x),
+        lambda x: np.array_equiv(x, x),
     ],
 )
 def test_what_has_no_traced_form_is_refused_by_name(function):
     with pytest.raises(einc.EinopsError, match=r"cannot trace NumPy's (.|\n)*test_numpy_meaning"):
         einc.jit(function)(np.ones(3))
+
+
+@pytest.mark.parametrize(
+    "function, name",
+    [(np.tril, "tril"), (np.zeros_like, "zeros_like"), (np.linalg.inv, "linalg.inv"), (np.asarray, "asarray")],
+)
+def test_a_refusal_says_what_to_write(function, name):
+    with pytest.raises(einc.EinopsError, match=rf"NumPy's {name}, (.|\n)*Write einc.xp.{name}\."):
+        einc.jit(lambda x: function(x))(np.eye(3))
 
 
 def test_a_scalar_argument_never_changes_and_an_array_with_no_dimensions_does():

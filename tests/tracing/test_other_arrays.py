@@ -6,7 +6,7 @@ import numpy as np
 
 import einc
 from einc.interop import ArrayAdapter, register
-from tests.safety.isolation import needs
+from tests.support.isolation import needs
 
 X = np.arange(6, dtype="float32").reshape(2, 3)
 
