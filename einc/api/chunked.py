@@ -143,20 +143,25 @@ def _tree(x: Any, text: str, name: str, count: int) -> Any:
     if name.startswith("arg"):  # a position counts through the reduced axes as if they were one
         groups = [*([axis] for axis in range(kept)), range(kept, x.ndim)]
         return reduce_last(adapter, text, name, 1, _finish(x, range(x.ndim), groups, x.shape, "rearrange"))
-    is_narrow = dtype_of(dtype).is_inexact and name not in ("min", "max", "nanmin", "nanmax")
+    last, total = tuple(range(kept, x.ndim)), prod(x.shape[kept:])
+    is_masked = isinstance(da.utils.meta_from_array(x), np.ma.MaskedArray)
+    if dtype.kind == "m" and name in ("mean", "nanmean"):  # durations are whole numbers, so only the total may round
+        return _tree(x, text, "sum", count) / (da.ma.count(x, last) if is_masked else total)
     # The terms of a mean are weighted by the sizes of their chunks, which a mask makes wrong.
-    if name not in _ASSOCIATIVE or (name == "mean" and isinstance(da.utils.meta_from_array(x), np.ma.MaskedArray)):
+    if name not in _ASSOCIATIVE or (name == "mean" and is_masked):
         return reduce_last(adapter, text, name, count, x.astype(_widest(x.dtype))).astype(dtype)
+    is_narrow = dtype_of(dtype).is_inexact and name not in ("min", "max", "nanmin", "nanmax")
     wide = _widest(dtype) if is_narrow else dtype
-    total = prod(x.shape[kept:])
     task = partial(_partial_result, name=name, count=count, dtype=wide, total=total)
     chunks = (*x.chunks[:kept], *((1,) * len(cuts) for cuts in x.chunks[kept:]))
     partials = x.map_blocks(task, chunks=chunks, meta=da.utils.meta_from_array(x, dtype=wide), token=f"einc-{name}")
+    if dtype.kind == "m" and name in ("sum", "nansum"):  # Dask's own sum names the dtype, which NumPy refuses for these
+        return da.reduction(partials, _total, _total, last, dtype=dtype, meta=da.utils.meta_from_array(x, kept))
     return reduce_last(adapter, text, "sum" if name == "mean" else name, count, partials).astype(dtype)
 
 
 def _widest(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return np.dtype(np.complex128 if dtype.kind == "c" else np.float64)
+    return np.promote_types(dtype, np.float64) if dtype.kind in "fc" else np.dtype(np.float64)
 
 
 def _reduced_dtype(dtype: np.dtype[Any], name: str) -> np.dtype[Any]:
@@ -195,4 +200,8 @@ def _partial_result(chunk: Any, name: str, count: int, dtype: np.dtype[Any], tot
     if dtype != chunk.dtype and dtype_of(chunk.dtype).is_inexact and chunk.dtype.itemsize == 2:
         chunk = chunk.astype(np.float32)  # or a partial sum could overflow where the whole does not
     result = _on_chunk(chunk, f"... {_names(range(count))} -> ...{' 1' * count}", name, {}).astype(dtype, copy=False)
-    return result * (prod(chunk.shape[-count:]) / total) if name == "mean" else result
+    return result * (dtype.type(prod(chunk.shape[-count:])) / total) if name == "mean" else result
+
+
+def _total(chunk: Any, axis: tuple[int, ...], keepdims: bool) -> Any:
+    return chunk.sum(axis, keepdims=keepdims)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..errors import EinopsError, EinopsTypeError, EinopsValueError, brief, pointed
-from ..interop import adapter_for, adopted, common_adapter, is_symbol, shape_of
+from ..interop import adapter_for, adopted, beside_numpy, common_adapter, is_symbol, shape_of
 from ..interop.adapter import Adapter
 from ..interop.pytorch import fx_tracer, untraced
 from ..ir.memory import Array
@@ -66,10 +66,12 @@ def pack(tensors: Sequence[Tensor], pattern: str) -> tuple[Tensor, list[tuple[in
     arrays: list[Any] = list(tensors)
     if not arrays:
         raise EinopsValueError("pack needs at least one array")
-    if type(arrays[0]) is not np.ndarray:
-        if tracer := fx_tracer(arrays):
-            node = tracer.create_proxy("call_function", pack, (arrays, pattern), {})
-            return node[0], [node[1][number] for number in range(len(arrays))]
+    if isinstance(arrays[0], (np.ndarray, np.generic)):
+        arrays = [x if type(x) is np.ndarray else beside_numpy(x) for x in arrays]
+    elif tracer := fx_tracer(arrays):
+        node = tracer.create_proxy("call_function", pack, (arrays, pattern), {})
+        return node[0], [node[1][number] for number in range(len(arrays))]
+    else:
         arrays = [adopted(x) for x in arrays]
     adapter = common_adapter(arrays, "the arrays given to pack")
     head, shapes, tail = _around_and_inside(pattern, *[shape_of(x, adapter) for x in arrays])

@@ -162,6 +162,8 @@ def _apply_to_list(
             return late("einc.api.gpu").apply_to_list(pieces, pattern, how, sizes, copy, out)
         if not isinstance(pieces[0], (ndarray, np.generic)):
             return _apply_to_other(_stacked(pieces), pattern, how, sizes, copy, out)
+    if any(map(is_chunked, pieces)):  # NumPy's stack hands them to Dask, and the result stays lazy
+        return _apply_to_other(_stacked(pieces), pattern, how, sizes, copy, out)
     if appliers and not callable(how) and (kinds := [type(x) for x in pieces if type(x) in appliers]):
         return appliers[kinds[0]](pieces, pattern, how, sizes, copy, out)
     pieces = lists.checked(pieces)

@@ -11,7 +11,8 @@ from ..api.copies import is_small
 from ..api.packing import pack
 from ..api.patterns import rearrange
 from ..errors import EinopsTypeError, EinopsValueError, brief
-from ..interop import is_known, is_on_gpu
+from ..interop import adapter_for, is_known, is_on_gpu
+from ..interop.array_api import ArrayApiAdapter
 from ..ir.memory import Array
 from ..ir.types import dtype_of
 from ..tensors import creation, movement
@@ -104,7 +105,7 @@ class Slices:
 
     def __getitem__(self, key: int | slice) -> Any:
         """One element, or more `Slices`."""
-        parts = [array[key] for array in self._arrays]
+        parts = [array[key] if type(array) is np.ndarray else _sliced(array, key) for array in self._arrays]
         return Slices(parts, self._tree) if isinstance(key, slice) else trees.unflatten(self._tree, parts)
 
     def frozen(self) -> "Slices":
@@ -146,8 +147,18 @@ class Numbers:
         return np.asarray(self._numbers.start + self._numbers.step * as_positions(positions), self._dtype)
 
 
+def _sliced(x: Any, key: int | slice) -> Any:
+    """The Array API wants an index for every dimension, and no slice that reaches past the end."""
+    if isinstance(x, np.ndarray) or not hasattr(x, "__array_namespace__"):
+        return x[key]
+    return x[slice(*key.indices(x.shape[0])) if isinstance(key, slice) else key, ...]
+
+
 def _gatherer(x: Any) -> Callable[[Array], Any]:
     """A kernel gathers from whatever a tensor can share, unless a batch is too small to pay for the launch."""
+    if type(adapter := adapter_for(x)) is ArrayApiAdapter:  # whose arrays NumPy's may not index
+        xp = adapter.namespace(x)
+        return lambda positions: xp.take(x, xp.asarray(positions, device=x.device), axis=0)
     is_plain = type(x) is np.ndarray and dtype_of(x.dtype).kind != "bits" and x.dtype.isnative and x.flags.aligned
     if not is_plain or any(stride % x.itemsize for stride in x.strides):
         return lambda positions: x[positions]

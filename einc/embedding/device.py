@@ -75,7 +75,7 @@ class DeviceRunner:
         layout = arguments.piece_of(buffer) if buffer.listed else buffer
         pieces = []
         for piece, name in arguments.pieces_of(x, buffer, label) if buffer.listed else [(x, label)]:
-            is_number = isinstance(piece, (np.ndarray, np.generic)) and not piece.ndim
+            is_number = _is_on_host(piece) and not piece.ndim
             if not is_on_gpu(piece) and (not is_number or self._routine.is_changed(buffer)):
                 raise EinopsTypeError(f"{name} is not on a GPU, and this program was compiled for cuda")
             pieces.append((piece if is_number else adopt(piece), layout, name))

@@ -12,6 +12,8 @@ from einc.ir.patterns import PatternProgram
 from einc.ir.scalars import REDUCTIONS
 from einc.passes.pipeline import optimize
 from einc.pattern.parse import parse_pattern
+from tests.support.counts import launches_of
+from tests.support.marks import seeds
 
 from .running import dense_buffer
 from .standin import NO_POOLS
@@ -46,11 +48,6 @@ def assert_equal(x, expected):
 
 def address(x):
     return x.__cuda_array_interface__["data"][0] if isinstance(x, DeviceArray) else x.host.ctypes.data
-
-
-def launches_of(call):
-    before = einc.stats().launches
-    return call(), einc.stats().launches - before
 
 
 @pytest.mark.parametrize("kind", LIBRARIES + BARE)
@@ -233,10 +230,11 @@ def test_pack_and_unpack(library, kind):
 
 
 @pytest.mark.parametrize("kind", [CupyArray, DlpackArray, StandardArray])
-def test_einsum(library, kind):
+def test_einsum_is_a_kernel_only_where_there_is_no_library(library, gpu, kind):
     left, right = (np.arange(40 * 44, dtype=np.float32).reshape(40, 44) % n for n in (7, 5))
     result = einc.einsum(kind.put(library, left), kind.put(library, right), "i k, j k -> i j")
     assert_equal(result, left @ right.T)
+    assert bool(gpu.launches) == (kind in BARE)
 
 
 @pytest.mark.parametrize("kind", [CupyArray, InterfaceArray, DlpackArray])
@@ -305,7 +303,7 @@ def test_temporaries_are_as_aligned_as_the_output(library):
     assert_equal(einc.einsum(*[InterfaceArray.put(library, matrix)] * 3, pattern), matrix @ matrix @ matrix)
 
 
-@pytest.mark.parametrize("seed", [pytest.param(seed, marks=[pytest.mark.slow] * (seed >= 12)) for seed in range(100)])
+@pytest.mark.parametrize("seed", seeds(12, 100))
 def test_random_calls_match_the_cpu(library, seed):
     random = np.random.default_rng(seed)
     kind, operation = WRITABLE[seed % len(WRITABLE)], random.choice(["rearrange", "repeat", "max", "any", "argmin"])

@@ -10,28 +10,28 @@ import pytest
 
 import einc
 from einc.data import Dataset
-from tests.safety.isolation import needs
+from tests.frameworks import required
+from tests.support.counts import launches_of
 
 from .support import values
 
 IMAGES = np.arange(40 * 5 * 7 * 3).astype("uint8").reshape(40, 5, 7, 3)
 
 
-def launches_of(data):
-    before = einc.stats().launches
-    return list(data), einc.stats().launches - before
+def read(data):
+    return launches_of(lambda: list(data))
 
 
 @pytest.mark.parametrize("source", [Dataset.from_tensor_slices, Dataset.from_sequence])
 def test_evenly_spaced_slices_are_a_view(source, kernels):
-    batches, launches = launches_of(source(IMAGES).skip(2).shard(3, 1).take(12).batch(4).repeat(2).rebatch(2))
+    batches, launches = read(source(IMAGES).skip(2).shard(3, 1).take(12).batch(4).repeat(2).rebatch(2))
     assert launches == 0 and all(np.shares_memory(batch, IMAGES) for batch in batches)
     assert np.array_equal(np.concatenate(batches), np.concatenate([IMAGES[3::3][:12]] * 2))
 
 
 @pytest.mark.parametrize("x", [IMAGES, IMAGES[::-1, ::2].transpose(0, 3, 1, 2), IMAGES[:, 0, 0, 0].astype("complex64")])
 def test_shuffled_slices_are_one_gather_from_each_array(x, kernels):
-    batches, launches = launches_of(Dataset.from_tensor_slices((x, np.arange(40))).shuffle(40).batch(20))
+    batches, launches = read(Dataset.from_tensor_slices((x, np.arange(40))).shuffle(40).batch(20))
     assert launches == 2 * 2 and all(np.array_equal(batch, x[numbers]) for batch, numbers in batches)
 
 
@@ -59,7 +59,7 @@ def test_no_python_runs_for_each_slice():
 
 
 def test_other_elements_are_stacked_by_one_kernel(kernels):
-    batches, launches = launches_of(Dataset.from_generator(lambda: IMAGES).batch(20))
+    batches, launches = read(Dataset.from_generator(lambda: IMAGES).batch(20))
     assert launches == 2 and np.array_equal(batches, IMAGES.reshape(2, 20, 5, 7, 3))
 
 
@@ -94,24 +94,11 @@ def test_a_batch_that_does_not_fit_is_named():
         list(Dataset.from_sequence([np.ones((2, 3)), np.ones((1, 4))]).rebatch(3))
 
 
-def _torch(x):
-    return pytest.importorskip("torch").from_numpy(x)
-
-
-def _jax(x):
-    return pytest.importorskip("jax.numpy").asarray(x)
-
-
 @pytest.mark.parametrize(
-    "convert",
-    [
-        einc.tensor,
-        pytest.param(_torch, marks=needs("torch")),
-        pytest.param(_jax, marks=[needs("jax"), pytest.mark.slow]),
-    ],
+    "library", ["einc.xp", "torch", "array_api_strict", "dask.array", pytest.param("jax.numpy", marks=pytest.mark.slow)]
 )
-def test_batches_are_of_the_library_of_their_elements(convert):
-    x = convert(IMAGES[:6])
+def test_batches_are_of_the_library_of_their_elements(library):
+    x = required(library).asarray(IMAGES[:6])
     data = Dataset.from_tensor_slices((x, np.arange(6)))
     for batches in (data.batch(4), data.shuffle(6).batch(4), data.cache().batch(4), data.batch(4).rebatch(3)):
         assert {type(batch) for batch, _ in batches} == {type(x)}
@@ -141,7 +128,7 @@ def test_a_gather_of_rows_walks_along_them(row, target):
 def test_large_shuffled_batches_reach_a_kernel_unasked():
     x = np.arange(8 << 20, dtype="int32").reshape(8, -1)
     with einc.config(jit="auto"):
-        batches, launches = launches_of(Dataset.from_tensor_slices((x, np.arange(8))).shuffle(8).batch(4))
+        batches, launches = read(Dataset.from_tensor_slices((x, np.arange(8))).shuffle(8).batch(4))
     assert launches == 2 and all(np.array_equal(batch, x[numbers]) for batch, numbers in batches)
 
 

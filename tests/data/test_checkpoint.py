@@ -14,7 +14,7 @@ from safetensors.numpy import load_file, save_file
 
 import einc
 from einc.checkpoint import load, save
-from tests.safety.isolation import finish, needs, on_linux, start
+from tests.support.isolation import finish, needs, on_linux, start
 
 DTYPES = [*"? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8".split(), ml_dtypes.bfloat16]  # noqa: SIM905
 

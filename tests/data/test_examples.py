@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import einc
-from tests.safety.isolation import ROOT, finish, needs, start
+from tests.support.isolation import ROOT, finish, needs, start
 
 EXAMPLES = ROOT / "docs" / "examples"
 

@@ -9,7 +9,7 @@ import pytest
 
 import einc
 from einc.data import Dataset
-from tests.safety.isolation import finish, start
+from tests.support.isolation import finish, start
 
 from .support import values
 

@@ -14,7 +14,7 @@ import pytest
 
 import einc
 from einc.data import Dataset
-from tests.safety.isolation import finish, isolated, on_linux, start
+from tests.support.isolation import finish, isolated, on_linux, start
 
 from .support import values, wait_for, workers
 

@@ -8,7 +8,7 @@ import pytest
 
 import einc
 from einc import compat
-from tests.safety.isolation import ROOT, finish, isolated, needs, on_linux, start
+from tests.support.isolation import ROOT, finish, isolated, needs, on_linux, start
 
 X = np.arange(24.0).reshape(2, 3, 4)
 

@@ -9,8 +9,9 @@ import pytest
 
 import einc
 from einc.ir.scalars import REDUCTIONS
-from tests.safety.isolation import isolated, on_linux
 from tests.support.cases import Case, random_case
+from tests.support.counts import launches_of
+from tests.support.isolation import isolated, on_linux
 
 from . import required
 
@@ -80,9 +81,8 @@ def test_only_a_split_or_a_merge_rechunks(case, chunks, rechunks):
 
 def test_each_chunk_is_one_kernel(kernels):
     x = np.random.default_rng(1).random((8, 16, 16))
-    result, launches = einc.reduce(da.from_array(x, (2, 8, 16)), "a (b 2) (c 2) -> c a b", "max"), einc.stats().launches
-    got = result.compute()
-    assert einc.stats().launches == launches + 8
+    got, launches = launches_of(einc.reduce(da.from_array(x, (2, 8, 16)), "a (b 2) (c 2) -> c a b", "max").compute)
+    assert launches == 8
     np.testing.assert_array_equal(got, x.reshape(8, 8, 2, 8, 2).max((2, 4)).transpose(2, 0, 1))
 
 
@@ -91,6 +91,27 @@ def test_a_long_reduction_is_an_accurate_tree():
     dependencies, _ = dask.core.get_deps(dict(total.dask))
     assert max(map(len, dependencies.values())) <= 16
     assert total.compute().tolist() == [np.float32(200.7)] * 2
+
+
+@pytest.mark.parametrize("dtype", ["m8[ns]", "M8[ns]", "longdouble"])
+def test_dtypes_that_have_no_kernel_keep_their_precision_across_chunks(dtype):
+    x = (np.random.default_rng(2).integers(1 << 40, size=(7, 2)) + (1 << 58)).astype(dtype)
+    x[3, 1] = np.nan if dtype == "longdouble" else "NaT"
+    for name in ["sum", "nansum", "mean", "nanmean", "min", "nanmax"][4 * (dtype == "M8[ns]") :]:
+        got, expected = (einc.reduce(source, "a b -> b", name) for source in (da.from_array(x, 2), x))
+        assert got.dtype == expected.dtype
+        if dtype == "longdouble":
+            np.testing.assert_allclose(got.compute(), expected, rtol=4 * np.finfo(dtype).eps, err_msg=name)
+        else:
+            np.testing.assert_array_equal(got.compute(), expected, name, strict=True)
+
+
+def test_a_list_with_one_chunked_array_stays_lazy():
+    x = np.arange(6.0).reshape(2, 3)
+    for pieces in ([x, da.from_array(x + 1, 2)], [da.from_array(x, 2), x + 1]):
+        result = einc.rearrange(pieces, "n a b -> b (n a)")
+        assert isinstance(result, da.Array)
+        np.testing.assert_array_equal(result.compute(), np.concatenate([x, x + 1]).T)
 
 
 def test_results_that_differ_have_different_names():

@@ -8,8 +8,8 @@ import pytest
 
 import einc
 from einc.ir.scalars import REDUCTIONS
-from tests.safety.isolation import isolated
 from tests.support.cases import random_case
+from tests.support.isolation import isolated
 
 from . import required
 
@@ -88,6 +88,35 @@ def test_mistakes_are_einops_errors(convert):
     ]:
         with pytest.raises(einc.EinopsError):
             call()
+
+
+@pytest.mark.parametrize(("name", "maker"), [("jax.numpy", "asarray"), ("dask.array", "asarray"), ("torch", "tensor")])
+def test_an_array_after_numpys_gives_einops_kind_of_result(name, maker):
+    einops, x = required("einops"), np.arange(6.0).reshape(2, 3)
+    other = getattr(required(name), maker)(x)
+    for first in (x, x.astype("int8")):
+        for call in [
+            lambda library, a: library.pack([a, other], "a *")[0],
+            lambda library, a: library.einsum(a, other, "a b, c b -> a c"),
+        ]:
+            got, expected = call(einc, first), call(einops, first)
+            assert type(got) is type(expected)
+            np.testing.assert_array_equal(np.asarray(got), np.asarray(expected), strict=True)
+
+
+def test_a_tracer_may_follow_numpys_array_in_pack():
+    packed = required("jax").jit(lambda y: einc.pack([np.zeros(1, "float32"), y], "*")[0])(np.ones(2, "float32"))
+    assert packed.tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("number", [True, 2, 2.5, 1j])
+def test_a_python_number_is_an_operand_of_einsum_where_einops_takes_one(number):
+    jnp, einops = required("jax.numpy"), required("einops")
+    for x in (jnp.arange(6, dtype="float16").reshape(2, 3), np.ma.arange(6.0).reshape(2, 3)):
+        expected = np.asarray(einops.einsum(x, number, "a b, -> a"))
+        for got in (einc.einsum(x, number, "a b, -> a"), einc.einsum(x.ravel(), number, "(a b), -> a", a=2)):
+            assert type(got) is type(x)
+            np.testing.assert_array_equal(np.asarray(got), expected, strict=True)
 
 
 def _loss(library, x):

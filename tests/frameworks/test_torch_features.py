@@ -12,7 +12,7 @@ import einops
 import pytest
 
 import einc
-from tests.safety.isolation import isolated, on_linux
+from tests.support.isolation import isolated, on_linux
 
 from . import required
 
@@ -257,7 +257,7 @@ def test_make_fx_records_no_strides(x, mode):
     assert_close(traced(x + 1), model(einops, x + 1))
 
 
-@both
+@pytest.mark.parametrize("library", [einc, pytest.param(einc.compat, marks=pytest.mark.slow)], ids=["einc", "compat"])
 def test_compile_makes_one_graph_for_all_shapes(x, library):
     graphs = []
 
@@ -333,8 +333,7 @@ def busy_threads(call):
     """The threads of this process that did a fair part of the call's work."""
 
     def times():
-        tasks = os.listdir("/proc/self/task")
-        return {task: time_of(task) for task in tasks}
+        return {task: time_of(task) for task in os.listdir("/proc/self/task")}
 
     def time_of(task):
         with open(f"/proc/self/task/{task}/stat") as file:

@@ -10,6 +10,7 @@ import einc
 from einc.runtime import registry
 from tests.api.test_new_shapes import TERMS
 from tests.support.cases import Case, pick, random_case
+from tests.support.counts import launches_of
 
 from . import required
 
@@ -21,12 +22,6 @@ DTYPES = ["bool", "uint8", "int16", "int32", "int64", "float16", "bfloat16", "fl
 SWAP = Case("rearrange", "a b c -> (c a) b", (6, 5, 8), {})
 POOL = Case("max", "a (b 2) (c 2) -> a b c", (3, 4, 8), {})
 UPSAMPLE = Case("repeat", "a b c -> a (b 2) (c 3)", (3, 4, 5), {})
-
-
-def launches(call):
-    before = einc.stats().launches
-    call()
-    return einc.stats().launches - before
 
 
 def tensor(rng, shape, dtype=torch.float64):
@@ -129,11 +124,11 @@ def test_second_derivatives(case, kernels):
 def test_large_work_runs_kernels_forward_and_backward(case):
     x = torch.rand(40_000, *case.shape[1:]).repeat(2, 1, 1).requires_grad_()
     with einc.config(jit="auto"):
-        results = []
-        assert launches(lambda: results.append(case.run(x))) == 1
-        assert launches(lambda: results[0].backward(results[0].detach())) or case is SWAP  # whose gradient is a view
+        result, forward = launches_of(lambda: case.run(x))
+        _, backward = launches_of(lambda: result.backward(result.detach()))
+    assert forward == 1 and (backward or case is SWAP)  # whose gradient is a view
     expected = case.run(x, einops)
-    assert_close(results[0], expected)
+    assert_close(result, expected)
     assert_close(x.grad, torch.autograd.grad(expected, x, expected.detach())[0])
 
 

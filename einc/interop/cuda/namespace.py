@@ -63,12 +63,6 @@ class NamespaceQueue(BareQueue):
 class NamespaceAdapter(ArrayApiAdapter):
     """The memory of these arrays can be seen through DLPack, so their layout is known."""
 
-    def einsum(self, arrays: Sequence[Any], inputs: Sequence[Sequence[int]], output: Sequence[int]) -> Any:
-        xp = self.namespace(arrays[0])
-        if hasattr(xp, "einsum"):
-            return super().einsum(arrays, inputs, output)
-        return xp.from_dlpack(BareAdapter().einsum([DeviceArray.of(x) for x in arrays], inputs, output))
-
     def dense(self, x: Any, dtype: Any = None, *, copy: bool = False) -> Any:
         """The standard has no word for C order, but a flat array of a library's own making is in it."""
         if not copy and (dtype is None or dtype == x.dtype) and DeviceArray.of(x)._view.is_dense:
