@@ -14,6 +14,9 @@ from .solved import Solved
 #: The stages that a person reads. The two after them run to hundreds of lines.
 READABLE_STAGES = ("pattern", "tensor", "kernel")
 
+#: The colours of the summary, in the form of `ir.highlighting.STYLES`.
+SUMMARY_STYLES = (("^view(?=:)", "bold green"), ("^kernel(?=:)", "bold yellow"))
+
 
 def explain(x_or_spec: Any, pattern: str, op: str = "rearrange", **sizes: Any) -> "Explanation":
     """Say whether a pattern is a view or a kernel for this input, and why. Nothing runs.

@@ -38,9 +38,9 @@ def read_ir(file: BinaryIO, name: str) -> str:
 @contextmanager
 def replacing(destination: Path) -> Iterator[Path]:
     """A new file that takes the destination's place once it is complete and on disk, and otherwise vanishes."""
-    target = destination.resolve()  # write through a link, as the shell would
-    if target.exists() and not target.is_file():
+    if destination.exists() and not destination.is_file():
         raise EinopsError(f"{destination} is not a regular file")
+    target = destination.resolve()  # write through a link, as the shell would
     partial = target.with_name(f".einc-{os.urandom(8).hex()}.partial")
     try:
         try:

@@ -85,21 +85,26 @@ def steps_for(pattern: str, operation: str, shape: tuple[Any, ...], *sizes: tupl
 
 
 def apply(x: Any, pattern: str, how: Any, sizes: dict[str, Any], copy: bool | None, out: Any) -> Any:
-    adapter, operation, source = adapter_for(x), CALLABLE if callable(how) else how, x
+    adapter, operation = adapter_for(x), CALLABLE if callable(how) else how
     given, shape = symbolic_sizes(pattern, sizes), tuple(shape_of(x, adapter))
     steps = steps_for(pattern, operation, shape, *given.items())
     if isinstance(x, (np.ndarray, np.generic)):
         for name, argument in steps:
             if name in ("reshape", "broadcast"):
                 check_fits(pattern, argument, x.itemsize)
+    result = follow(adapter, steps, pattern, how, x)
+    if copy is not None and not copy and not adapter.is_view_of(result, x):
+        raise Solved.of(pattern, operation, given, shape).no_view(adapter.strides(x), 1)
+    return deliver(adapter.dense(result, copy=True) if copy and out is None else result, out)
+
+
+def follow(adapter: Adapter, steps: Sequence[Step], pattern: str, how: Any, x: Any) -> Any:
     for name, argument in steps:
         if name != "reduce":
             x = getattr(adapter, name)(x, argument)
         else:
             x = how(x, argument) if callable(how) else reduce_last(adapter, pattern, how, len(argument), x)
-    if copy is not None and not copy and not adapter.is_view_of(x, source):
-        raise Solved.of(pattern, operation, given, shape).no_view(adapter.strides(source), 1)
-    return deliver(adapter.dense(x, copy=True) if copy and out is None else x, out)
+    return x
 
 
 def reduce_last(adapter: Adapter, pattern: str, name: str, count: int, x: Any) -> Any:

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -94,7 +94,7 @@ def buffer_for(name: str, x: Any, *, opaque: bool, target: str = "cpu") -> Buffe
     elif isinstance(x, np.ndarray):
         raise EinopsTypeError(f"a {type(x).__name__} takes its own operations, so there is nothing to compile")
     else:
-        raise EinopsTypeError(f"expected a NumPy array or an einc.Spec(shape, dtype), not {type(x).__name__}")
+        raise EinopsTypeError(f"expected an einc.Spec(shape, dtype) or an array with strides, not {type(x).__name__}")
     if not is_raw(dtype):
         raise EinopsTypeError(f"elements of type {dtype} take NumPy's own operations, so there is nothing to compile")
     buffer = describe(name, shape, strides, dtype, opaque=opaque, listed=isinstance(x, (list, tuple)))
@@ -206,6 +206,9 @@ class Lowered:
 
     def __repr__(self) -> str:
         return f"<einc program lowered for {self._target}, with the stages {', '.join(self.stages)}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise EinopsTypeError("a lowered program does not pickle. Pickle its compile(), or save() it.")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the program as text for `einc.load`, on any machine and for any target."""

@@ -31,6 +31,15 @@ def compile(pattern: str, operation: Reduction = "rearrange", /, **sizes: Any) -
     return Op(pattern, operation, sizes)
 
 
+def checked_ahead(pattern: str, operation: Reduction, sizes: dict[str, Any]) -> dict[str, int]:
+    """Check all that needs no array, and return the sizes as plain integers in a dict of their own."""
+    require_text(pattern)
+    if not callable(operation):
+        check_operation(operation)
+    check(parse_pattern(pattern), CALLABLE if callable(operation) else operation, sizes)
+    return dict(plain_sizes(pattern, sizes))
+
+
 def _restore(pattern: str, operation: Reduction, sizes: dict[str, int]) -> "Op":
     """Pickles name this function, so its module and its arguments are a stored format."""
     return Op(pattern, operation, sizes)
@@ -42,11 +51,7 @@ class Op:
     __slots__ = ("_operation", "_pattern", "_sizes")
 
     def __init__(self, pattern: str, operation: Reduction, sizes: dict[str, Any]) -> None:
-        require_text(pattern)
-        if not callable(operation):
-            check_operation(operation)
-        check(parse_pattern(pattern), CALLABLE if callable(operation) else operation, sizes)
-        self._pattern, self._operation, self._sizes = pattern, operation, dict(plain_sizes(pattern, sizes))
+        self._pattern, self._operation, self._sizes = pattern, operation, checked_ahead(pattern, operation, sizes)
 
     def __call__(self, x: Any, *, out: Any = None, copy: bool | None = None) -> Any:
         """Apply the pattern. `out` and `copy` are the `out_` and `copy_` of `rearrange`."""

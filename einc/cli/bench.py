@@ -12,6 +12,7 @@ import numpy as np
 from ..api import foreign
 from ..api.copies import contiguous
 from ..api.explanation import size_text
+from ..interop import adapter_for
 from ..ir.memory import Array, window
 from ..ir.types import Buffer
 from ..runtime.settings import config, current
@@ -31,7 +32,8 @@ def run(arguments: argparse.Namespace) -> None:
     solved, program = op._solve(spec)
     op.lower(spec)  # refuses a layout or a dtype that cannot be, before any memory is taken
     x = _sample(program.inputs[0], spec.dtype)
-    with_numpy = partial(foreign.apply, x, solved.text, solved.operation, dict(solved.given), None, None)
+    steps = foreign.steps_for(solved.text, solved.operation, x.shape, *solved.given.items())
+    with_numpy = partial(foreign.follow, adapter_for(x), steps, solved.text, solved.operation, x)
     with config(jit="off" if current().jit == "off" else "always"), warnings.catch_warnings(action="ignore"):
         nbytes = x.nbytes + np.asarray(op(x)).nbytes
         source, target = np.ones(nbytes // 2, np.uint8), np.ones(nbytes // 2, np.uint8)
@@ -44,12 +46,8 @@ def run(arguments: argparse.Namespace) -> None:
     seconds = {name: statistics.median(times[name] for times in rounds) for name in calls}
     rows = [("moves", f"{size_text(nbytes)} in and out; results are made contiguous; the copy uses one thread")]
     for name, taken in seconds.items():
-        rows.append(
-            (
-                name,
-                f"{taken * 1e6:12.1f} us {nbytes / taken / 1e9:8.2f} GB/s {taken / seconds['einc']:8.2f}x einc's time",
-            )
-        )
+        rate, ratio = nbytes / taken / 1e9, taken / seconds["einc"]
+        rows.append((name, f"{taken * 1e6:12.1f} us {rate:8.2f} GB/s {ratio:8.2f}x einc's time"))
     print_rows(rows)
 
 

@@ -3,33 +3,28 @@
 import sys
 from collections.abc import Iterable
 
+from ..api.explanation import SUMMARY_STYLES
 from ..ir.highlighting import STYLES
 
 
 def print_code(code: str) -> None:
-    if not sys.stdout.isatty():
-        sys.stdout.write(code)
-        return
-    from rich.console import Console
-    from rich.text import Text
-
-    text = Text(code)
-    for expression, style in STYLES:
-        text.highlight_regex(expression, style)
-    Console(soft_wrap=True).print(text, end="")
+    _print("", code, STYLES)
 
 
 def print_rows(rows: Iterable[tuple[str, str]]) -> None:
     """Labels and their values, in two columns."""
+    for label, value in rows:
+        _print(f"{label:<10} ", value + "\n", SUMMARY_STYLES)
+
+
+def _print(label: str, text: str, styles: Iterable[tuple[str, str]]) -> None:
     if not sys.stdout.isatty():
-        sys.stdout.writelines(f"{label:<10} {value}\n" for label, value in rows)
+        sys.stdout.write(label + text)
         return
     from rich.console import Console
     from rich.text import Text
 
-    console = Console(soft_wrap=True)
-    for label, value in rows:
-        text = Text(value)
-        text.highlight_regex(r"^view(?=:)", "bold green")
-        text.highlight_regex(r"^kernel(?=:)", "bold yellow")
-        console.print(Text.assemble((f"{label:<10} ", "bold"), text))
+    coloured = Text(text)
+    for expression, style in styles:
+        coloured.highlight_regex(expression, style)
+    Console(soft_wrap=True).print(Text.assemble((label, "bold"), coloured), end="")

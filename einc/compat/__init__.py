@@ -1,7 +1,7 @@
 """einops' public names with einops' behaviour, and `install` to put them in its place.
 
-They differ from einc's own in two ways. `repeat` gives a NumPy array that can be written to, and einc's extensions
-are refused, so that code which runs here runs on einops too.
+They differ from einc's own in two ways. `repeat` gives a NumPy array that can be written to, and einc's further
+notation, reductions and options are refused, so that code which runs here can go back to einops.
 """
 
 from ..api.packing import pack, unpack

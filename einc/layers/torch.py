@@ -9,11 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..api.ops import checked_ahead
 from ..api.patterns import Reduction, run
-from ..api.solved import plain_sizes
 from ..errors import EinopsTypeError
-from ..pattern.check import CALLABLE, check, check_operation
-from ..pattern.parse import parse_pattern, require_text
 from .mixing import plan_mixing
 from .scripting import Chain, chains_by_rank, follow
 
@@ -29,11 +27,7 @@ class _Pattern(torch.nn.Module):  # type: ignore[misc]
 
     def __init__(self, pattern: str, reduction: Reduction, axes_lengths: dict[str, Any]) -> None:
         super().__init__()
-        require_text(pattern)
-        if not callable(reduction):
-            check_operation(reduction)
-        check(parse_pattern(pattern), CALLABLE if callable(reduction) else reduction, axes_lengths)
-        self.pattern, self.axes_lengths = pattern, dict(plain_sizes(pattern, axes_lengths))
+        self.pattern, self.axes_lengths = pattern, checked_ahead(pattern, reduction, axes_lengths)
         self.reduction: Any = reduction
 
     def forward(self, input: Tensor) -> Tensor:

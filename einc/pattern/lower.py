@@ -73,7 +73,8 @@ def empty_reduction(pattern: Pattern, operation: str, recipe: Recipe, sizes: lis
 
 def refused_dtype(pattern: Pattern, operation: str, dtype: DType) -> EinopsError:
     advice = "Convert the array to a dtype that it supports."
-    return pattern.error(f"{operation} has no kernel for elements of type {dtype}", advice=advice, kind=EinopsTypeError)
+    elements = "that are not plain numbers" if dtype.kind == "bits" else f"of type {dtype}"
+    return pattern.error(f"{operation} has no kernel for elements {elements}", advice=advice, kind=EinopsTypeError)
 
 
 def _lower_single(program: PatternProgram) -> Value:

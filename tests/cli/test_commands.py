@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import einc
+from einc.cli import bench
 
 EXPLAIN = ("explain", "a b c -> (c a) b", "--shape", "2,3,4")
 
@@ -81,7 +82,8 @@ def test_opt_reads_files_as_windows_saves_them(encoding, einc_command):
 
 
 @pytest.mark.parametrize("options", [["--op", "mean", "--dtype", "u8"], ["--op", "max", "--strides", "1,-4"]])
-def test_bench(options, einc_command):
+def test_bench(options, einc_command, monkeypatch):
+    monkeypatch.setattr(bench, "_ROUND_SECONDS", 0.001)
     outcome = einc_command("bench", "a b -> a", "--shape", "4,6", *options)
     assert re.findall(r"(?m)^(\w+) .* us .* GB/s", outcome.out) == ["einc", "numpy", "copy"]
 

@@ -14,6 +14,7 @@ import pytest
 from einc.api.ops import Op
 from einc.backends.cpu import launch
 from einc.cli import run
+from tests.support.isolation import on_linux
 from tests.support.parity import assert_same, numbered
 
 RUN = ("run", "a b -> (b a)", "in.npy", "-o", "out.npy")
@@ -96,6 +97,14 @@ def test_bad_paths(source, target, words, einc_command):
     np.save("in.npy", X)
     einc_command(*RUN[:2], source, "-o", target).assert_refused(words)
     assert os.listdir() == ["in.npy"]
+
+
+@on_linux
+def test_a_pipe_is_refused_as_what_it_is(einc_command):
+    np.save("in.npy", X)
+    reader, writer = os.pipe()
+    with open(reader), open(writer):
+        einc_command(*RUN[:4], f"/dev/fd/{writer}").assert_refused("not a regular file")
 
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])

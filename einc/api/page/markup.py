@@ -6,6 +6,7 @@ from html import escape
 from itertools import groupby
 
 from ...ir.highlighting import STYLES
+from ..explanation import SUMMARY_STYLES
 from ..solved import Solved
 from .miniature import MAX_CELLS
 from .picture import legend, picture
@@ -52,7 +53,10 @@ _STYLE = f"{_CSS}{_HOVER} {{ stroke: currentColor; stroke-width: 2; }}\n".replac
 def fragment(solved: Solved, summary: Sequence[tuple[str, str]], stages: Mapping[str, str]) -> str:
     """One element, for a notebook's cell. The first row of the summary is the operation and its pattern."""
     (operation, pattern), *rows = summary
-    facts = "".join(f'<div class="label">{escape(label)}</div><div>{_fact(text)}</div>\n' for label, text in rows)
+    facts = "".join(
+        f'<div class="label">{escape(label)}</div><div>{_highlighted(text, SUMMARY_STYLES)}</div>\n'
+        for label, text in rows
+    )
     sides = " ".join(f"<span>{escape(side)}</span>" for side in re.split(" (?=->)", pattern))  # where a line may break
     if 0 in solved.sizes:
         drawing = "There are no elements to draw."
@@ -74,10 +78,6 @@ def document(solved: Solved, summary: Sequence[tuple[str, str]], stages: Mapping
         f'<meta name="color-scheme" content="light dark">\n<title>{escape(": ".join(summary[0]))}</title>\n</head>\n'
         f'<body style="margin: 24px">\n{fragment(solved, summary, stages)}</body>\n</html>\n'
     )
-
-
-def _fact(text: str) -> str:
-    return _highlighted(text, [("^view(?=:)", "bold green"), ("^kernel(?=:)", "bold yellow")])
 
 
 def _stage(name: str, text: str) -> str:
