@@ -8,6 +8,7 @@ import pytest
 
 import einc
 from tests.support.cases import BF16, FLOATS
+from tests.support.marks import slow
 from tests.support.parity import assert_same_bits
 
 each_mode = pytest.mark.usefixtures("every_jit_mode")
@@ -25,7 +26,7 @@ def layouts(x):
 
 @each_mode
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
-@pytest.mark.parametrize("length", [3001, 300_007, pytest.param(8_000_009, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("length", [3001, 300_007, slow(8_000_009)])
 def test_long_sums_and_means(dtype, length):
     # A constant column rounds the same way at every step, which is the worst case for a running sum.
     columns = [np.full(length, 0.1), np.random.default_rng(0).random(length), np.linspace(1, 0, length) ** 8]

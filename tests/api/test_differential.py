@@ -9,9 +9,10 @@ import pytest
 
 import einc
 from tests.support.cases import pick, random_case
+from tests.support.marks import seeds
 from tests.support.parity import assert_same, numbered
 
-SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 8))]
+SEEDS = seeds(1, 8)
 TOKENS = [*"abcd()()1123_,*.", "...", "...", "->", "()", "(...)", "ab", "é", "0", "01", "a_", "_a", "for", "²", "٢"]
 
 

@@ -8,9 +8,10 @@ import pytest
 
 import einc
 from tests.support import cases
+from tests.support.marks import seeds
 from tests.support.parity import assert_same, numbered
 
-SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 5))]
+SEEDS = seeds(1, 5)
 
 
 def small_numbers(rng, shape, dtype):

@@ -3,9 +3,6 @@
 Those about accuracy are in test_accuracy.py, and those about masks in test_array_kinds.py.
 """
 
-import subprocess
-import sys
-
 import einops
 import numpy as np
 import pytest
@@ -174,20 +171,3 @@ def test_an_arrow_mistake_has_a_position(pattern):
     with pytest.raises(ValueError, match=r"\^") as caught:
         einc.rearrange(np.zeros(2), pattern)
     assert isinstance(caught.value, EinopsError)
-
-
-def test_first_calls_may_come_from_many_threads_at_once():
-    program = """
-from concurrent.futures import ThreadPoolExecutor
-from threading import Barrier
-import numpy as np, einc
-einc.config(jit="always")
-barrier, x = Barrier(8), np.arange(24.0).reshape(4, 6)
-def first(n):
-    barrier.wait()
-    if n % 2:
-        return all((einc.rearrange(x, "a b -> (b a)") == x.T.ravel()).all() for _ in range(4))
-    return (einc.reduce(x, "a b -> a", "sum") == x.sum(1)).all()
-assert all(ThreadPoolExecutor(8).map(first, range(8)))
-"""
-    subprocess.run([sys.executable, "-c", program], check=True, timeout=120)

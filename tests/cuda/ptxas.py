@@ -1,33 +1,27 @@
 """Finds NVIDIA's assembler, and holds kernels to it."""
 
-import os
 import re
 import shutil
 import subprocess
 from importlib import metadata
 
-import pytest
-
 from einc.backends import cuda
+from tests.support.marks import missing
 
 #: Each GPU, and the text that einc gives it.
 TEXTS = {"sm_75": "sm_75", "sm_80": "sm_80", "sm_90": "sm_80", "sm_100": "sm_80"}
 
 
-def _from_wheel():
-    try:
-        files = metadata.files("nvidia-cuda-nvcc") or []
-    except metadata.PackageNotFoundError:
-        return None
-    return next((file.locate() for file in files if file.name in ("ptxas", "ptxas.exe")), None)
+def from_wheel(name, *files):
+    """The paths of the files with these names in a wheel, if that is installed."""
+    return [
+        file.locate() for wheel in metadata.distributions(name=name) for file in wheel.files or [] if file.name in files
+    ]
 
 
 def find_ptxas():
-    program = shutil.which("ptxas") or _from_wheel()
-    if program is None:
-        missing = "ptxas is not on PATH, and the wheel nvidia-cuda-nvcc is not installed"
-        (pytest.fail if "CI" in os.environ else pytest.skip)(missing)
-    return program
+    found = shutil.which("ptxas") or next(iter(from_wheel("nvidia-cuda-nvcc", "ptxas", "ptxas.exe")), None)
+    return found or missing("ptxas is not on PATH, and the wheel nvidia-cuda-nvcc is not installed")
 
 
 def check_assembles(ptxas, kernel, gpu, folder, divides=False):

@@ -3,7 +3,6 @@
 import ctypes
 import os
 import re
-from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -13,8 +12,10 @@ from einc.backends import cuda
 from einc.backends.cuda import driver
 from einc.backends.cuda.devices import Device
 from einc.backends.cuda.driver import PROTOTYPES, Constant
+from tests.support.marks import missing
 
-from .standin import NEW, NO_POOLS, SOURCE, missing, run_compiler
+from .ptxas import from_wheel
+from .standin import NEW, NO_POOLS, SOURCE, run_compiler
 from .standin.libraries import CupyArray, InterfaceArray
 from .test_arrays import MERGE, X
 
@@ -22,8 +23,7 @@ from .test_arrays import MERGE, X
 @pytest.fixture(scope="module")
 def header():
     found = [Path(root, "include/cuda.h") for root in (os.environ.get("CUDA_HOME"), "/usr/local/cuda") if root]
-    for wheel in metadata.distributions(name="nvidia-cuda-runtime"):
-        found += [file.locate() for file in wheel.files or [] if file.name == "cuda.h"]
+    found += from_wheel("nvidia-cuda-runtime", "cuda.h")
     reason = "cuda.h is not on this machine, and the wheel nvidia-cuda-runtime is not installed"
     return next((path for path in found if path.exists()), None) or missing(reason)
 

@@ -13,10 +13,11 @@ from einc.ir.scalars import REDUCTIONS
 from einc.ir.tensors import TensorProgram
 from einc.ir.types import DTYPES, Buffer
 from einc.passes.pipeline import optimize
+from tests.support.cases import NUMBERS, pick
 
 from .running import ALLOCATION, assert_same, buffer_of, check, expected, launch, lower, run
 from .simt.harness import aligned
-from .test_properties import NUMBERS, laid_out, pick, random_values
+from .test_properties import laid_out, random_values
 
 
 def run_tensor_program(x, build):

@@ -7,6 +7,7 @@ import einc
 from einc import xp
 from einc.backends import cuda
 from einc.ir import tensors
+from einc.ir.kernels import Kernel
 from einc.ir.reader import from_text
 from einc.ir.scalars import REDUCTIONS
 from einc.ir.tensors import TensorProgram
@@ -16,13 +17,14 @@ from einc.passes.pipeline import optimize
 from einc.runtime.device_executable import device_kernels
 from tests.benchmarks.programs import FUSED, OTHERS
 from tests.support.graphs import apply
+from tests.support.marks import seeds
 
 from .graphs import FORMS, assert_agrees, graph_of
 from .ptxas import check_assembles
 from .running import MOST_PARAMETER_BYTES, buffer_of, run_graph
 from .scenarios import SMALL, check_graph, check_program, check_random_function
 from .simt.harness import aligned
-from .test_properties import laid_out, seeds
+from .test_properties import laid_out
 
 
 def agree(program, arrays, architecture="sm_75", place=lambda x: x):
@@ -79,9 +81,9 @@ def test_opaque_elements_are_gathered_and_scattered(dtype):
     )
 
 
-@pytest.mark.parametrize(("shape", "axis"), [((20_000,), 0), ((300, 5), 0)])
-def test_a_long_scan_is_split(shape, axis):
-    skeletons, _ = agree(*program_of(lambda x: tensors.scan(x, REDUCTIONS["sum"], axis), numbers(*shape)))
+@pytest.mark.parametrize("shape", [(20_000,), (300, 5)])
+def test_a_long_scan_is_split(shape):
+    skeletons, _ = agree(*program_of(lambda x: tensors.scan(x, REDUCTIONS["sum"], 0), numbers(*shape)))
     assert skeletons == ["totals", "scan"]
 
 
@@ -161,7 +163,8 @@ def test_jit_uploads_what_it_captures_and_draws_afresh(gpu):
 
 
 def kernels_of(function, *specs):
-    return device_kernels(einc.jit(function).lower(*(einc.Spec(*spec) for spec in specs), target="cuda")._program)
+    lowered = einc.jit(function).lower(*(einc.Spec(*spec) for spec in specs), target="cuda")
+    return [step for step in device_kernels(lowered._program) if isinstance(step, Kernel)]
 
 
 @pytest.mark.parametrize(
@@ -185,10 +188,8 @@ def test_large_products_scans_and_scatters_assemble_without_spills(ptxas, dtype,
             x[0].scatter(0, positions[0], x[1]),
         )
 
-    lowered = einc.jit(function).lower(einc.Spec((4096, 4096), dtype), einc.Spec((4096, 4096), "int64"), target="cuda")
-    for step in device_kernels(lowered._program):
-        if hasattr(step, "schedule"):
-            check_assembles(ptxas, step, "sm_90", tmp_path)
+    for kernel in kernels_of(function, ((4096, 4096), dtype), ((4096, 4096), "int64")):
+        check_assembles(ptxas, kernel, "sm_90", tmp_path)
 
 
 def test_the_parameters_of_a_kernel_with_many_strides_fit_a_launch():

@@ -9,23 +9,16 @@ from einc.backends import cuda
 from einc.backends.cuda import geometry
 from einc.ir.scalars import REDUCTIONS
 from einc.ir.types import DTYPES, dtype_of
+from tests.support.cases import NUMBERS, pick
+from tests.support.marks import seeds
 
 from .running import check
 from .simt.harness import aligned
 
-NUMBERS = [dtype.numpy for dtype in DTYPES.values()]
 OPAQUE = [np.dtype("V3"), np.dtype("V12"), np.dtype("V32")]
 
 #: Short axes, whole vectors, and lengths on both sides of a tile's.
 LENGTHS = [1, 2, 2, 3, 3, 4, 4, 5, 7, 8, 8, 12, 16, 31, 32, 33, 48, 64, 67, 128, 130, 256, 300, 1024, 1031]
-
-
-def seeds(quick, slow):
-    return [*range(quick), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(quick, slow))]
-
-
-def pick(generator, choices):
-    return choices[generator.integers(len(choices))]
 
 
 def random_shape(generator, rank, most=12_000):

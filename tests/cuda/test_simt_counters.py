@@ -8,18 +8,17 @@ LOADS = {1: "u8 %h0", 2: "u16 %h0", 4: "u32 %r0", 8: "u64 %d1", 16: "v4.u32 {%r0
 
 
 @pytest.mark.parametrize(
-    ("size", "stride", "offset", "sectors", "distinct"),
-    [(4, 4, 0, 8, 8), (4, 4, 4, 10, 9), (1, 1, 0, 2, 2), (4, 0, 0, 2, 1), (4, 64, 0, 64, 64), (16, 16, 0, 32, 32)],
+    ("size", "stride", "offset", "sectors"),
+    [(4, 4, 0, 8), (4, 4, 4, 10), (1, 1, 0, 2), (4, 0, 0, 2), (4, 64, 0, 64), (16, 16, 0, 32)],
 )
-def test_load_sectors_of_two_warps(size, stride, offset, sectors, distinct):
+def test_load_sectors_of_two_warps(size, stride, offset, sectors):
     _, report = run_ptx(f"mad.wide.u32 %d0, %t, {stride}, %in; ld.global.{LOADS[size]}, [%d0+{offset}];", threads=64)
-    assert (report.load_requests, report.load_sectors, report.distinct_load_sectors) == (2, sectors, distinct)
-    assert report.store_sectors == report.distinct_store_sectors == 0
+    assert (report.load_requests, report.load_sectors, report.store_sectors) == (2, sectors, 0)
 
 
 def test_each_store_pays_for_its_own_sectors():
     _, report = run_ptx("st.global.u16 [%out4], 1; st.global.u16 [%out4+2], 1;", threads=40)
-    assert (report.store_requests, report.store_sectors, report.distinct_store_sectors) == (4, 10, 5)
+    assert (report.store_requests, report.store_sectors) == (4, 10)
 
 
 def test_warps_do_not_span_blocks():

@@ -98,6 +98,7 @@ CASES = {
     "endless loop": ("setp.eq.u32 %p0, %t, @@; again: @%p0 bra again;", "64", "63", simt.Runaway),
     "unknown opcode": ("@@.b32 %r0, %t;", "popc", "frobnicate", simt.Unsupported),
     "unknown modifier": ("add@@.s32 %r0, %t, 1;", "", ".sat", simt.Unsupported),
+    "product that ptxas may fuse": ("mul@@.f32 %r0, %t, %t;", ".rn", "", simt.Unsupported),
     "approximation": ("sqrt.@@.f32 %r0, %t;", "rn", "approx", simt.Unsupported),
     "local memory": ("ld.@@.u32 %r0, [%in];", "global", "local", simt.Unsupported),
     "missing operand": ("add.s32 %r0, %t @@;", ", 1", "", simt.Unsupported),

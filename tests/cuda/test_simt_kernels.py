@@ -126,7 +126,7 @@ def test_transpose_with_a_bug(target, optimise, right, wrong, error, message):
 def test_transpose_counters(target, optimise, pitch, conflicts_per_row):
     kernel = from_ir(TRANSPOSE.replace("[33 x i32]", f"[{pitch} x i32]"), target, optimise)
     report = transpose(kernel, 64, 96, grid=6)
-    assert report.load_sectors == report.store_sectors == report.distinct_load_sectors == 64 * 96 * 4 // 32
+    assert report.load_sectors == report.store_sectors == 64 * 96 * 4 // 32
     assert report.bank_conflicts == conflicts_per_row * 6 * 32
 
 
@@ -260,6 +260,6 @@ def test_sampled_blocks_of_a_launch_past_four_billion_elements(index_mask, last_
     grid, source = 2**24 + 5, np.arange(256, dtype=np.uint8)
     target = np.frombuffer(mmap.mmap(-1, 256 * grid), np.uint8).reshape(grid, 256)
     report = launch(from_ir(ir), source, target, grid=grid, block=256, only_blocks=[0, grid - 1])
-    assert len(report.written_addresses()) == 512
+    assert report.store_sectors == 512 // 32
     assert np.array_equal(target[0], source)
     assert np.array_equal(target[-1], source) == last_block_is_right

@@ -11,6 +11,7 @@ import pytest
 import einc
 from einc.ir.scalars import REDUCTIONS
 from tests.benchmarks.workloads import Case
+from tests.support.counts import launches_of
 
 from .standin.libraries import relabel
 
@@ -40,11 +41,6 @@ def numbers(dtype=torch.float32):
 
 def merged(x):
     return einc.rearrange(x, MERGE)
-
-
-def launches_of(call):
-    before = einc.stats().launches
-    return call(), einc.stats().launches - before
 
 
 @pytest.mark.parametrize("name", REDUCTIONS)
@@ -147,6 +143,7 @@ def command(disguise, gpu, monkeypatch):
         return torch._C._from_dlpack(capsule)
 
     answers = {"is_available": True, "device_count": 1, "mem_get_info": (1 << 30,) * 2, "stream": nullcontext()}
+    answers |= {"graph": nullcontext(), "CUDAGraph": SimpleNamespace(replay=lambda: None)}
     for name in [*answers, "Stream", "_sleep", "synchronize", "empty_cache"]:
         monkeypatch.setattr(torch.cuda, name, lambda *_, name=name: answers.get(name))
     monkeypatch.setattr(torch.cuda, "Event", Event)
@@ -170,7 +167,7 @@ def command(disguise, gpu, monkeypatch):
 
 def test_the_hardware_command_checks_and_then_times(command, capsys):
     status, text = command.main(["--suite", "patterns", "--repeats", "1"]), capsys.readouterr().out
-    assert (status, text.count(" ok\n"), text.count("skipped")) == (0, 10, 2), text
+    assert (status, text.count(" ok\n"), text.count("skipped")) == (0, 11, 2), text
     assert "of 4 reach 0.9 of a copy" in text
     assert compiled_cell(text).isdecimal()
 

@@ -18,6 +18,7 @@ from einc.api.lowering import Lowered
 from einc.embedding.header import symbol_for
 from einc.ir.reader import from_text
 from tests.support.guards import guarded
+from tests.support.marks import seeds
 
 from . import support
 from .support import NO_MEMORY, OK, OUT_OF_BOUNDS, assert_same, call_c, needs_program
@@ -60,7 +61,7 @@ def test_a_position_out_of_bounds_is_a_status_and_changes_no_argument(model, row
     assert arrays[4].tolist() == [1, 1, 1]
 
 
-@pytest.mark.parametrize("seed", [*range(5), *(pytest.param(n, marks=pytest.mark.slow) for n in range(5, 80))])
+@pytest.mark.parametrize("seed", seeds(5, 80))
 def test_random_programs(seed):
     case = support.random_case(seed)
     with einc.config(jit="off"):  # only the C function is to be compiled

@@ -9,8 +9,8 @@ import pytest
 
 import einc
 from einc import EinopsError, Spec
-from tests.safety.isolation import needs
 from tests.support.graphs import copies
+from tests.support.isolation import needs
 
 from .support import assert_same, check_model, lowered_model, model_inputs, random_case
 
@@ -196,6 +196,8 @@ def test_torch_tensors():
 
 def test_it_pickles():
     check_model(pickle.loads(pickle.dumps(lowered_model().compile())))
+    with pytest.raises(TypeError, match="Pickle its compile"):
+        pickle.dumps(lowered_model())
 
 
 def test_a_named_tuple_comes_back():

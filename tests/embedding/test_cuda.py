@@ -9,9 +9,10 @@ import einc
 from einc import EinopsError
 from einc.api.trees import flatten, unflatten
 from tests.cuda.standin.libraries import CupyArray
+from tests.support.marks import seeds
 
 from . import support
-from .support import assert_same, needs_program, run_ptx
+from .support import assert_same, run_ptx
 
 X = np.arange(24, dtype=np.float32).reshape(4, 6)
 
@@ -40,13 +41,12 @@ def test_a_bounds_check_leaves_its_verdict(model_ptx, rows, verdict):
     assert run_ptx(model_ptx, support.model_arrays(rows)) == [verdict]
 
 
-@needs_program("ptxas")
-def test_ptxas_takes_the_file(model_ptx, tmp_path):
+def test_ptxas_takes_the_file(model_ptx, ptxas, tmp_path):
     (tmp_path / "model.ptx").write_text(model_ptx)
-    assert subprocess.run(["ptxas", "-arch=sm_80", "model.ptx"], cwd=tmp_path).returncode == 0
+    assert subprocess.run([ptxas, "-arch=sm_80", "model.ptx"], cwd=tmp_path).returncode == 0
 
 
-@pytest.mark.parametrize("seed", [*range(4), *(pytest.param(n, marks=pytest.mark.slow) for n in range(4, 40))])
+@pytest.mark.parametrize("seed", seeds(4, 40))
 def test_random_programs(seed, tmp_path):
     case = support.random_case(seed, "cuda")
     arrays, results = case.arrays()

@@ -8,7 +8,7 @@ import tomllib
 import numpy as np
 import pytest
 
-from tests.safety.isolation import ROOT, finish, needs, start
+from tests.support.isolation import ROOT, finish, needs, start
 
 from .support import needs_program
 

@@ -40,8 +40,10 @@ def with_a_call(program):
 
 def texts(rng, count):
     """Patterns and programs of every tensor op, at every stage."""
+    rng = np.random.default_rng(rng.integers(1 << 32))  # the caller's draws depend on schedules, and so on the CPU
+    ops = Graph.OPS + ("gather", "scatter") * 4 + ("iota", "scan", "concat", "update")
     for n in range(count):
-        program, _ = random_graph(rng, Graph.OPS + ("gather", "scatter") * 3, 3) if n % 3 else random_program(rng)
+        program, _ = random_graph(rng, ops, 3) if n % 3 else random_program(rng)
         program = with_a_call(program) if n % 6 == 1 else program
         stages = trace(program, remaining(pipeline(cpu.schedule), program))
         yield from dict.fromkeys([to_text(program), *(to_text(stage) for _, stage in stages)])
@@ -121,7 +123,7 @@ def fenced(rng, buffer):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_what_the_verifier_accepts_stays_inside_its_buffers(seed):
     rng, picks = np.random.default_rng(seed), 0
-    for program in accepted(rng, 50):
+    for program in accepted(rng, 150):
         spans = {buffer.name: buffer.span for buffer in program.buffers}
         returned = [reach_of(alias) for alias in program.results if alias.type.size]
         for name, offsets, size in chain(returned, *map(reaches, program.steps)):

@@ -8,8 +8,9 @@ import pytest
 
 import einc
 from tests.support import cases
+from tests.support.isolation import finish, isolated, start
+from tests.support.marks import slow
 
-from .isolation import finish, isolated, start
 from .work import kernels_loaded
 
 
@@ -48,9 +49,7 @@ SWEEPS = {
 }
 
 
-@pytest.mark.parametrize(
-    "name", [*list(SWEEPS)[:1], *(pytest.param(n, marks=pytest.mark.slow) for n in list(SWEEPS)[1:])]
-)
+@pytest.mark.parametrize("name", [*list(SWEEPS)[:1], *map(slow, list(SWEEPS)[1:])])
 @isolated()
 def test_two_hundred_sizes_share_a_few_kernels(name):
     pattern, operation, shape = SWEEPS[name]

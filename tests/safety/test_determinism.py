@@ -8,8 +8,9 @@ import pytest
 import einc
 from einc.runtime import tiers
 from tests.support import cases
-
-from .isolation import finish, start_call
+from tests.support.counts import launches_of
+from tests.support.isolation import finish, start_call
+from tests.support.marks import seeds
 
 ROUNDING = ["sum", "mean", "prod", "var", "std", "logsumexp", "nansum", "nanmean"]
 
@@ -24,16 +25,15 @@ def rough_numbers(rng, shape, dtype, operation="sum"):
 
 def cold_and_hot(call, monkeypatch):
     """The bits of a first call and of one that is hot, and whether it moved to a kernel between them."""
-    results, launches = [], []
-    for hot in (False, True):
-        monkeypatch.setattr(tiers.Computation, "_is_worth_compiling", lambda _, hot=hot: hot)
-        before = einc.stats().launches
-        results.append(cases.raw(call()))
-        launches.append(einc.stats().launches - before)
-    return *results, launches[1] > launches[0]
+    runs = []
+    for is_hot in (False, True):
+        monkeypatch.setattr(tiers.Computation, "_is_worth_compiling", lambda _, is_hot=is_hot: is_hot)
+        runs.append(launches_of(call))
+    (cold, few), (hot, more) = runs
+    return cases.raw(cold), cases.raw(hot), more > few
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 12))])
+@pytest.mark.parametrize("seed", seeds(1, 12))
 def test_a_reduction_keeps_its_bits_when_it_becomes_hot(seed, configure, monkeypatch):
     configure(jit="auto")
     rng, moved = np.random.default_rng(seed), 0

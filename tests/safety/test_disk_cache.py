@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import einc
 from einc.runtime import disk
+from tests.support.isolation import finish, isolated, on_linux, start_call
 
 from . import work
-from .isolation import finish, isolated, on_linux, start_call
 
 pytestmark = on_linux
 with_kernels = isolated(EINC_JIT="always")

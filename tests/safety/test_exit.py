@@ -5,7 +5,8 @@ import textwrap
 
 import pytest
 
-from .isolation import finish, start
+from tests.support.isolation import finish, start
+from tests.support.marks import slow
 
 
 def run(script, **variables):
@@ -69,7 +70,7 @@ LOOPS = {
 }
 
 
-@pytest.mark.parametrize("repeats", [1, pytest.param(10, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("repeats", [1, slow(10)])
 @pytest.mark.parametrize("inside", LOOPS)
 def test_exit_while_a_daemon_thread_is_busy(inside, repeats):
     script = f"""

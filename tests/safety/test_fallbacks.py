@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 import einc
+from tests.support.isolation import isolated, needs, on_linux
+from tests.support.marks import slow
 
 from . import work
-from .isolation import isolated, needs, on_linux
 
 
 def call_everything():
@@ -27,6 +28,17 @@ def call_everything():
     assert np.array_equal(einc.contiguous(x.T, dtype="f8"), x.T)
     assert np.array_equal(einc.pack([x, x], "a *")[0], np.hstack([x, x]))
     assert "kernel" in repr(einc.explain(x, "a b -> (b a)"))
+
+    def energy(x):
+        return (x * x).sum() / 2
+
+    tensor = einc.from_numpy(x)
+    assert np.array_equal((tensor.T + 1)[[3, 1]].cumsum(1), (x.T + 1)[[3, 1]].cumsum(1))
+    assert np.array_equal(einc.jit(lambda x: x.T * 2 - 1)(x), x.T * 2 - 1)
+    assert np.array_equal(einc.jit(einc.grad(energy))(tensor), x)
+    assert np.array_equal(einc.compile("a b -> (b a)").lower(x).compile()(x), x.T.ravel())
+    (batch,) = einc.data.Dataset.from_tensor_slices(x).shuffle(len(x), seed=0).batch(len(x))
+    assert np.array_equal(np.sum(batch, 0), x.sum(0))
 
 
 @isolated(EINC_JIT="off")
@@ -57,7 +69,8 @@ def deny_executable_memory():
 
 
 @pytest.mark.parametrize(
-    ("obstruct", "jit"), [(remove_llvmlite, "auto"), (break_its_library, "always"), (deny_executable_memory, "auto")]
+    ("obstruct", "jit"),
+    [(remove_llvmlite, "auto"), (break_its_library, "always"), slow(deny_executable_memory, "auto")],
 )
 @isolated()
 def test_where_llvm_cannot_run(obstruct, jit):

@@ -13,9 +13,10 @@ import pytest
 
 import einc
 from einc.locks import preparing
+from tests.support.isolation import isolated, needs, on_linux
+from tests.support.marks import slow
 
 from . import work
-from .isolation import isolated, needs, on_linux
 
 pytestmark = on_linux
 with_kernels = isolated(EINC_JIT="always", EINC_NUM_THREADS=3)
@@ -43,7 +44,11 @@ def work_on_three_threads():
     for _ in range(3):
         work.transpose()
     assert einc.stats().launches == launches + 3
-    assert len(work.thread_ids() - threads) == 2
+    workers = work.thread_ids() - threads
+    assert len(workers) == 2
+    asleep = work.once_asleep(workers)
+    work.transpose()
+    assert work.once_asleep(workers) != asleep, "the workers are never called"
 
 
 def work_and_compile():
@@ -68,7 +73,7 @@ class ImportSpy:
         self.notice(name)
 
 
-@pytest.mark.parametrize("module", ["einc.ir.kernels", "lark.exceptions", "llvmlite.binding.targets"])
+@pytest.mark.parametrize("module", ["einc.ir.kernels", slow("lark.exceptions"), slow("llvmlite.binding.targets")])
 @with_kernels
 def test_fork_during_a_late_import(module):
     reached = threading.Event()
@@ -124,7 +129,15 @@ def test_fork_while_another_library_is_inside_llvm():
     in_child(work_and_compile)
 
 
-@pytest.mark.parametrize("forks", [4, pytest.param(100, marks=pytest.mark.slow)])
+@with_kernels
+def test_fork_while_a_kernel_has_the_workers():
+    work.in_background(work.for_hours, "a b -> a", "max")
+    while not einc.stats().launches:
+        time.sleep(0.01)
+    in_child(work_on_three_threads)
+
+
+@pytest.mark.parametrize("forks", [4, slow(100)])
 @with_kernels
 def test_fork_during_compilations_and_parallel_kernels(forks):
     work_and_compile()
@@ -143,7 +156,7 @@ def test_fork_during_compilations_and_parallel_kernels(forks):
         thread.join()
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn", pytest.param("forkserver", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("method", ["fork", "spawn", slow("forkserver")])
 @with_kernels
 def test_multiprocessing(method):
     op, batches = einc.compile("a b -> (b a)"), np.arange(4 * 420_000, dtype="f4").reshape(4, 600, 700)

@@ -6,7 +6,7 @@ import tomllib
 
 import pytest
 
-from .isolation import ROOT, finish, start
+from tests.support.isolation import ROOT, finish, start
 
 FOLDERS = ("einc", "grammar", "backends")
 

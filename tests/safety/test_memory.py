@@ -15,9 +15,9 @@ import pytest
 import einc
 from einc.ir.memory import address_of
 from einc.runtime.buffers import POOLED_BYTES, allocate
+from tests.support.isolation import isolated, on_linux
 
 from . import work
-from .isolation import isolated, on_linux
 
 pytestmark = on_linux
 MB = 1 << 20
@@ -122,6 +122,7 @@ KEEPERS = {
     "as_strided": lambda y: np.lib.stride_tricks.as_strided(y, (4,), (0,)),
     "ctypes": lambda y: np.ctypeslib.as_ctypes(y[:4]),
     "dlpack": lambda y: np.from_dlpack(y[:4]),
+    "tensor": lambda y: einc.from_numpy(y)[5:9],
     "einc": lambda y: [einc.rearrange(y, "(a b) -> b a", a=2) for _ in range(3)][-1][0],
 }
 
@@ -174,6 +175,7 @@ def test_a_result_that_is_too_large_is_an_ordinary_error():
     for jit in ("always", "off"):
         einc.config(jit=jit)
         pooled(0)
+        einc.jit(einc.xp.exp)(einc.tensor([1.0]))
     allow_only(400 * MB)
     for jit in ("always", "auto", "off"):
         einc.config(jit=jit)
@@ -184,6 +186,10 @@ def test_a_result_that_is_too_large_is_an_ordinary_error():
             for pattern in ("a -> (a r s)", "a -> a r s"):
                 with pytest.raises(einc.EinopsError):
                     einc.repeat(np.ones(2), pattern, **sizes)
+        for shape, error in [((1 << 20,) * 2, MemoryError), ((1 << 32,) * 2, ValueError)]:
+            for function in (einc.xp.exp, einc.jit(einc.xp.exp)):
+                with pytest.raises(error):
+                    function(einc.tensor([1.0]).expand(*shape))
         work.transpose()
     allow_only(400 * MB)
     pooled(1, 200 * MB)

@@ -13,8 +13,7 @@ from einc.ir.scalars import REDUCTIONS
 from einc.passes.pipeline import optimize
 from einc.runtime import settings
 from tests.support import cases, graphs
-
-from .isolation import isolated
+from tests.support.isolation import isolated
 
 #: Each with the name of a vector register.
 CPUS = {"x86-64-v4": "zmm", "aarch64": "q"}

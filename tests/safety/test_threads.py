@@ -10,15 +10,16 @@ import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import pytest
 
 import einc
+from tests.support.isolation import isolated, on_linux
+from tests.support.marks import slow
 
 from . import work
-from .isolation import isolated, on_linux
 
 with_kernels = isolated(EINC_JIT="always", EINC_NUM_THREADS=3)
 
@@ -39,7 +40,7 @@ def test_sixteen_threads_make_their_first_calls_at_once():
     assert (compilations + disk_hits, launches) == (2, 64), einc.stats()
 
 
-@pytest.mark.parametrize("rounds", [30, pytest.param(600, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rounds", [30, slow(600)])
 @with_kernels
 def test_settings_change_and_code_is_evicted_while_kernels_run(rounds):
     from einc.backends.cpu import launch
@@ -77,13 +78,6 @@ def test_a_call_that_overlaps_a_change_of_settings_does_not_outlast_it():
     assert not work.is_native(x, "a b -> (b a)")
 
 
-def activity(thread):
-    """The state of a thread, its clock ticks, and how often it has left its core."""
-    fields = Path(f"/proc/self/task/{thread}/stat").read_text().rpartition(")")[2].split()
-    switches = [line for line in Path(f"/proc/self/task/{thread}/status").read_text().splitlines() if "ctxt" in line]
-    return fields[0], fields[11:13], switches
-
-
 @on_linux
 @with_kernels
 def test_idle_workers_sleep():
@@ -92,11 +86,10 @@ def test_idle_workers_sleep():
         work.transpose()
     workers = work.thread_ids() - others
     assert len(workers) == 2
-    while any(activity(worker)[0] != "S" for worker in workers):
-        time.sleep(0.01)
-    before = list(map(activity, workers))
+    finished, asleep = list(map(work.activity, workers)), work.once_asleep(workers)
+    assert all(later.ticks - earlier.ticks <= 2 for earlier, later in zip(finished, asleep))
     time.sleep(0.3)
-    assert list(map(activity, workers)) == before
+    assert list(map(work.activity, workers)) == asleep
 
 
 @on_linux
@@ -128,13 +121,14 @@ def test_affinity_sets_the_thread_count(cores):
     ],
 )
 def test_quotas_set_the_thread_count(groups, files, expected, tmp_path, monkeypatch):
-    from einc.runtime.settings import usable_cores
+    from einc.runtime import settings
 
+    monkeypatch.setattr(settings, "usable_cores", partial(settings.usable_cores, tmp_path))
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     for name, text in [("proc/self/cgroup", groups), *((f"sys/fs/cgroup/{n}", t) for n, t in files.items())]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert usable_cores(tmp_path) == expected
+    assert settings._from_environment().threads == expected
 
 
 @on_linux
@@ -142,16 +136,14 @@ def test_quotas_set_the_thread_count(groups, files, expected, tmp_path, monkeypa
     ("pattern", "reduction"),
     [
         ("a b -> a", "max"),
-        pytest.param("a b ->", "sum", marks=pytest.mark.slow),
-        pytest.param("a b -> b", "var", marks=pytest.mark.slow),
-        pytest.param("a b ->", "argmax", marks=pytest.mark.slow),
+        slow("a b ->", "sum"),
+        slow("a b -> b", "var"),
+        slow("a b ->", "argmax"),
     ],
 )
 @with_kernels
 def test_ctrl_c_stops_hours_of_work(pattern, reduction):
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    n = 1 << 22
-    x = np.lib.stride_tricks.sliding_window_view(np.ones(2 * n - 1, "f4"), n)
 
     def interrupt():
         while not einc.stats().launches:
@@ -160,7 +152,7 @@ def test_ctrl_c_stops_hours_of_work(pattern, reduction):
 
     work.in_background(interrupt)
     with pytest.raises(KeyboardInterrupt):
-        einc.reduce(x, pattern, reduction)
+        work.for_hours(pattern, reduction)
     work.transpose()
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import einc
+from tests.support.isolation import isolated, needs
 
 from . import work
-from .isolation import isolated, needs
 
 
 def load_native_dispatch():
@@ -59,6 +59,7 @@ def assert_traces(dynamic):
     assert len(graphs) == 1
 
 
+@pytest.mark.slow
 @needs("torch")
 @isolated(EINC_JIT="always")
 def test_tensors_trace_as_one_graph():

@@ -3,7 +3,9 @@
 import os
 import random
 import threading
+import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +21,11 @@ def transpose(rows=600, columns=700, dtype="f4"):
 def total(rows=600, columns=700):
     x = np.arange(rows * columns).reshape(rows, columns)
     assert np.array_equal(einc.reduce(x, "a b -> a", "sum"), x.sum(1))
+
+
+def for_hours(pattern, reduction):
+    n = 1 << 22
+    einc.reduce(np.lib.stride_tricks.sliding_window_view(np.ones(2 * n - 1, "f4"), n), pattern, reduction)
 
 
 def kernels_loaded():
@@ -53,6 +60,27 @@ def in_background(function, *arguments):
 
 def thread_ids():
     return set(os.listdir("/proc/self/task"))
+
+
+class Activity(NamedTuple):
+    is_asleep: bool
+    #: Its time on a core, in hundredths of a second.
+    ticks: int
+    #: How often it has left its core.
+    switches: int
+
+
+def activity(thread):
+    fields = Path(f"/proc/self/task/{thread}/stat").read_text().rpartition(")")[2].split()
+    counts = [line for line in Path(f"/proc/self/task/{thread}/status").read_text().splitlines() if "ctxt" in line]
+    return Activity(fields[0] == "S", sum(map(int, fields[11:13])), sum(int(line.split()[1]) for line in counts))
+
+
+def once_asleep(threads):
+    """The activity of each thread, when all of them are asleep."""
+    while not all(activity(thread).is_asleep for thread in threads):
+        time.sleep(0.01)
+    return list(map(activity, threads))
 
 
 def memory(field="VmRSS"):

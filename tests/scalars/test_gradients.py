@@ -8,7 +8,7 @@ import pytest
 
 from einc.ir.scalars import SCALAR_OPS
 from einc.ir.types import C128, F64
-from tests.safety.isolation import needs
+from tests.support.isolation import needs
 
 from .running import CASES, on_numpy, operand_types
 

@@ -36,8 +36,8 @@ The interpreter is stricter than hardware in these ways:
 - Two unordered stores to one byte are a race even if they store the same value.
 - `bar.warp.sync` orders memory only if its mask names the whole warp.
 
-It refuses atomics, local memory, calls, `.approx` and `.ftz`, and arithmetic (other than `cvt`) that does not round
-to nearest. It has no model of time, caches or NaN payloads.
+It refuses atomics, local memory, calls, `.approx` and `.ftz`, and float arithmetic (other than `cvt`) that is not
+marked `.rn`. It has no model of time, caches or NaN payloads.
 """
 
 from .errors import (

@@ -118,34 +118,18 @@ def _shuffle(arguments, modifiers, operands):
     return run
 
 
-_VOTES = {
-    "all": lambda ayes, members: ayes == members,
-    "any": lambda ayes, members: ayes != 0,
-    "uni": lambda ayes, members: (ayes == 0) | (ayes == members),
-    "ballot": lambda ayes, members: ayes,
-}
-
-
 def _vote(arguments, modifiers, operands):
-    modifiers.require("sync")
-    mode = modifiers.require(*_VOTES)
-    type = modifiers.choose({"b32": U32} if mode == "ballot" else {"pred": PREDICATE})
+    for word in ("sync", "ballot", "b32"):
+        modifiers.require(word)
     target, source, mask = counted(arguments, 3)
     read, read_mask = operands.reader(source, PREDICATE), operands.reader(mask, U32)
-    write = operands.writer(target, type)
+    write = operands.writer(target, U32)
 
     def run(threads):
         members, vote = _members(threads, read_mask(threads)), read(threads)
-        result = _VOTES[mode](_ballot(threads, vote.bits) & members, members)
-        write(threads, Value.masked(result, (_ballot(threads, vote.mask) & members).astype(type.bits)))
+        write(threads, Value.masked(_ballot(threads, vote.bits) & members, _ballot(threads, vote.mask) & members))
 
     return run
 
 
-def _active_mask(arguments, modifiers, operands):
-    modifiers.require("b32")
-    write = operands.writer(*counted(arguments, 1), U32)
-    return lambda threads: write(threads, Value(_ballot(threads, True)))
-
-
-OPCODES = {"bar": _barrier, "barrier": _barrier, "shfl": _shuffle, "vote": _vote, "activemask": _active_mask}
+OPCODES = {"bar": _barrier, "barrier": _barrier, "shfl": _shuffle, "vote": _vote}

@@ -20,17 +20,12 @@ def convert(modifiers):
         return _to_float(target, source, modifiers)
     if source.is_float:
         return _float_to_integer(target, source, modifiers)
-    if modifiers.take("sat"):
-        have, want = np.iinfo(source.view), np.iinfo(target.view)
-        lowest, highest = max(have.min, want.min), min(have.max, want.max)
-        return Operation([target], [source], lambda a: np.clip(a, lowest, highest).astype(target.view))
     return Operation([target], [source], lambda a: a.astype(target.view), moving(1))
 
 
 def _float_to_integer(target, source, modifiers):
     """Out-of-range numbers clamp. NaN gives zero, or only the top bit if either type has 64 bits."""
     to_integer, limits = modifiers.choose(_INTEGER_MODES), np.iinfo(target.view)
-    modifiers.take("sat")
     from_nan = np.array([1 << target.width - 1 if 64 in (source.width, target.width) else 0], target.bits)
 
     def compute(a):
@@ -54,16 +49,11 @@ def _to_float(target, source, modifiers):
     to_integer = _INTEGER_MODES.get(modifiers.take(*_INTEGER_MODES)) if source == target else None
     is_exact = source.is_float and (source == target or source.width < element.width)
     mode = "rn" if is_exact else modifiers.require(*TO_INTEGER)
-    saturates, rectifies = modifiers.take("sat"), modifiers.take("relu")
 
     def compute(a):
         number = widen(a, source) if source.is_float else _integer_to_double(a, mode if target.width == 64 else "odd")
         if to_integer:
             number = to_integer(number)
-        if saturates:
-            number = np.where(number > 0, np.minimum(number, 1), 0)
-        if rectifies:
-            number = np.where(number <= 0, 0, number)
         return narrow(number, element, mode)
 
     if not target.is_pair:

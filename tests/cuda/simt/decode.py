@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from . import collectives, conversions, floats, flow, integers, transfers
-from .datatypes import FLOATS, PREDICATE, U32
+from .datatypes import FLOATS, PREDICATE
 from .definedness import Value, every_bit
 from .errors import Trap, Unsupported
 from .operands import Operands, counted
@@ -67,7 +67,7 @@ def _decode_block(block, operands):
     if block.selector is None:
         return steps, None
     with _blaming(block.branch):
-        return steps, operands.reader(block.selector, PREDICATE if block.selector is block.branch.guard else U32)
+        return steps, operands.reader(block.selector, PREDICATE)
 
 
 def _trap(threads):

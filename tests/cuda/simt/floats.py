@@ -37,20 +37,6 @@ _COMPARISONS = {
 }
 
 
-def _is_subnormal(a):
-    return (a != 0) & (np.abs(a) < np.finfo(a.dtype).smallest_normal)
-
-
-_CLASSES = {
-    "finite": np.isfinite,
-    "infinite": np.isinf,
-    "number": lambda a: ~np.isnan(a),
-    "notanumber": np.isnan,
-    "normal": lambda a: np.isfinite(a) & ~_is_subnormal(a),  # PTX counts zero as normal
-    "subnormal": _is_subnormal,
-}
-
-
 def element_type(type):
     return FLOATS[type.name.removesuffix("x2")]
 
@@ -76,7 +62,8 @@ def _elementwise(type, arity, function):
 
 
 def _basic(function, modifiers):
-    modifiers.take("rn")
+    """Without .rn, ptxas may fuse a product into a sum, and so round once where the text rounds twice."""
+    modifiers.require("rn")
     return _elementwise(modifiers.choose(FLOATS), 2, function)
 
 
@@ -127,10 +114,6 @@ def _compare(modifiers):
     )
 
 
-def _test(modifiers):
-    return Operation([PREDICATE], [modifiers.choose(_WIDE_FLOATS)], modifiers.choose(_CLASSES))
-
-
 OPCODES = {
     "add": partial(_basic, np.add),
     "sub": partial(_basic, np.subtract),
@@ -139,12 +122,10 @@ OPCODES = {
     "rcp": partial(_rounded, np.reciprocal, 1),
     "sqrt": partial(_rounded, np.sqrt, 1),
     "fma": _fma,
-    "mad": _fma,
     "min": partial(_extremum, np.less),
     "max": partial(_extremum, np.greater),
     "neg": partial(_on_sign_bit, lambda sign, a: a ^ sign, 1),
     "abs": partial(_on_sign_bit, lambda sign, a: a & ~sign, 1),
     "copysign": partial(_on_sign_bit, lambda sign, a, b: (a & sign) | (b & ~sign), 2),
     "setp": _compare,
-    "testp": _test,
 }

@@ -42,9 +42,8 @@ def basic_blocks(entry):
         if statement.guard:
             block.selector, block.targets, block.branch = statement.guard, [after, guarded], statement
             block = begin(guarded)
-        if statement.opcode in ("bra", "brx", "ret", "exit"):
-            block.selector, block.targets = _destinations(statement, entry)
-            block.branch = statement
+        if statement.opcode in ("bra", "ret", "exit"):
+            block.targets, block.branch = [_destination(statement)], statement
             block = begin(after)
         elif statement.guard:
             block.instructions, block.targets = [replace(statement, guard=None)], [after]
@@ -59,14 +58,12 @@ def basic_blocks(entry):
     return blocks
 
 
-def _destinations(branch, entry):
+def _destination(branch):
     match branch.opcode, [modifier for modifier in branch.modifiers if modifier != "uni"], branch.operands:
         case "ret" | "exit", [], []:
-            return None, [EXIT]
+            return EXIT
         case "bra", [], [Name(label)]:
-            return None, [label]
-        case "brx", ["idx"], [selector, Name(table)] if table in entry.branch_tables:
-            return selector, entry.branch_tables[table]
+            return label
     raise Unsupported(f"unknown form of branch\n  {branch}")
 
 

@@ -165,19 +165,6 @@ def _insert_field(modifiers):
     return Operation([type], [type, type, U32, U32], compute, moving(2))
 
 
-def _truth_table(modifiers):
-    modifiers.require("b32")
-
-    def compute(a, b, c, table):
-        result = np.uint32(0)
-        for row in range(8):
-            matches = (a if row & 4 else ~a) & (b if row & 2 else ~b) & (c if row & 1 else ~c)
-            result = result | matches * (table >> row & 1)
-        return result
-
-    return Operation([U32], [U32] * 4, compute, bitwise)
-
-
 def _leading_zeros(a):
     for step in (1, 2, 4, 8, 16, 32):
         a = a | a >> step
@@ -230,7 +217,6 @@ OPCODES = {
     "abs": _uniform(np.abs, 1, SIGNED),
     **{name: _uniform(logic, 2, _LOGICAL_TYPES, rule=bitwise) for name, logic in LOGIC.items()},
     "not": _uniform(np.invert, 1, _LOGICAL_TYPES, rule=bitwise),
-    "lop3": _truth_table,
     "shl": partial(_shift, np.left_shift, UNTYPED),
     "shr": partial(_shift, np.right_shift, UNTYPED | INTEGERS),
     "shf": _funnel_shift,

@@ -7,7 +7,7 @@ import numpy as np
 
 from . import races
 from .decode import decode
-from .errors import BadLaunch, OutOfBounds, Runaway, SimtError, UndefinedValue
+from .errors import BadLaunch, Runaway, SimtError, UndefinedValue
 from .memory import GlobalMemory, Region, SharedLayout, SharedMemory
 from .report import Report
 from .state import Batch, Threads, launch_constants, padded
@@ -16,7 +16,7 @@ from .syntax import read_entries
 # Enough lanes to hide Python's cost per instruction, and few enough that values stay in the CPU's cache.
 LANES_PER_BATCH = 16_384
 # What a block may use unless the host raises the function's limit.
-DEFAULT_SHARED_LIMIT = 48 * 1024
+SHARED_LIMIT = 48 * 1024
 
 
 def parse(text):
@@ -38,18 +38,7 @@ class Kernel:
         self.static_shared_bytes = sum(variable.size for variable in self._shared)
         self._routines = decode(entry)
 
-    def launch(
-        self,
-        grid,
-        block,
-        arguments,
-        memory,
-        *,
-        shared_bytes=0,
-        only_blocks=None,
-        shared_limit=DEFAULT_SHARED_LIMIT,
-        instruction_limit=2_000_000,
-    ):
+    def launch(self, grid, block, arguments, memory, *, shared_bytes=0, only_blocks=None, instruction_limit=2_000_000):
         """Run the kernel and return its `Report`, or raise at the first fault.
 
         grid: the number of blocks.
@@ -58,11 +47,10 @@ class Kernel:
         memory: the `Region`s that make up global memory.
         shared_bytes: the dynamic shared memory of each block.
         only_blocks: the indices of the blocks to run, if not all.
-        shared_limit: the most shared memory, static and dynamic together, that a block may have.
         instruction_limit: how many instructions a batch may run before it is taken to loop forever.
         """
         block_shape = _three_lengths(block)
-        self._check_launch(grid, block_shape, shared_bytes, shared_limit)
+        self._check_launch(grid, block_shape, shared_bytes)
         block_indices = range(grid) if only_blocks is None else sorted(set(only_blocks))
         if block_indices and not 0 <= block_indices[0] <= block_indices[-1] < grid:
             raise BadLaunch(f"only_blocks names a block outside the grid of {grid}")
@@ -89,7 +77,7 @@ class Kernel:
         races.check_global(global_memory.log)
         return report
 
-    def _check_launch(self, grid, block_shape, shared_bytes, shared_limit):
+    def _check_launch(self, grid, block_shape, shared_bytes):
         threads, directives = math.prod(block_shape), self._entry.directives
         if not 1 <= grid < 2**31:
             raise BadLaunch(f"a grid has from 1 to 2**31 - 1 blocks, not {grid}")
@@ -99,10 +87,10 @@ class Kernel:
             raise BadLaunch(f"the block is {block_shape}, but .reqntid is {directives['.reqntid']}")
         if threads > math.prod(directives.get(".maxntid", block_shape)):
             raise BadLaunch(f"the block has {threads} threads, but .maxntid is {directives['.maxntid']}")
-        if not 0 <= shared_bytes <= shared_limit - self.static_shared_bytes:
+        if not 0 <= shared_bytes <= SHARED_LIMIT - self.static_shared_bytes:
             raise BadLaunch(
                 f"{self.static_shared_bytes} static and {shared_bytes} dynamic bytes of shared memory "
-                f"do not fit in {shared_limit}"
+                f"do not fit in {SHARED_LIMIT}"
             )
 
     def _constant_buffers(self, arguments):
@@ -142,14 +130,11 @@ def _run_routine(routine, threads):
         threads.instruction = instruction
         run(threads)
     threads.save(routine.saved)
-    threads.batch.report.instructions += len(routine.steps) * len(threads.lanes)
     if routine.selector is None:
         return [(routine.targets[0], threads.lanes)]
     threads.instruction = routine.branch
     choice = routine.selector(threads).require("a branch condition or a guard")
     lowest, highest = int(choice.min()), int(choice.max())
-    if highest >= len(routine.targets):
-        raise OutOfBounds(f"the branch table has no target {highest}", choice.argmax())
     if lowest == highest:
         return [(routine.targets[lowest], threads.lanes)]
     return [(target, threads.lanes[choice == index]) for index, target in enumerate(routine.targets)]

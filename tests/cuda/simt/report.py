@@ -16,28 +16,17 @@ class Report:
 
     load_requests, store_requests: requests to global memory.
     load_sectors, store_sectors: the 32-byte sectors that each request touches, summed, as if there were no cache.
-    distinct_load_sectors, distinct_store_sectors: the sectors touched at all, as if there were a perfect one.
     shared_requests: requests to shared memory.
     bank_conflicts: the extra passes that those need because threads want different words of one bank.
-    instructions: instructions other than branches, summed over threads.
     """
 
     def __init__(self, global_log):
         self.load_requests = self.store_requests = self.load_sectors = self.store_sectors = 0
-        self.shared_requests = self.bank_conflicts = self.instructions = 0
-        self._loaded_sectors, self._stored_sectors = [], []
+        self.shared_requests = self.bank_conflicts = 0
         self._global_log = global_log
 
     def __repr__(self):
         return f"Report({', '.join(f'{name}={count}' for name, count in vars(self).items() if name[0] != '_')})"
-
-    @property
-    def distinct_load_sectors(self):
-        return len(_union(self._loaded_sectors))
-
-    @property
-    def distinct_store_sectors(self):
-        return len(_union(self._stored_sectors))
 
     def wrote(self, region):
         """Whether any store fell in a region."""
@@ -49,11 +38,9 @@ class Report:
         if is_store:
             self.store_requests += _count_warps(lanes)
             self.store_sectors += len(sectors)
-            self._stored_sectors.append(sectors)
         else:
             self.load_requests += _count_warps(lanes)
             self.load_sectors += len(sectors)
-            self._loaded_sectors.append(sectors)
 
     def count_shared(self, lanes, addresses, size):
         """The banks serve 128 bytes a pass, to a warp, half a warp (8-byte accesses) or a quarter (16-byte ones).
@@ -68,10 +55,6 @@ class Report:
         if demand.max() > 1:
             passes = demand.reshape(-1, slots).max(axis=1)
             self.bank_conflicts += int(passes.sum() - np.count_nonzero(passes))
-
-    def written_addresses(self):
-        """The sorted address of every global byte that the launch stored to."""
-        return self._written(1)
 
     def _written(self, grain):
         stores = (access for access in self._global_log if access.is_store)

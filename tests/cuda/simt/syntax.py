@@ -99,7 +99,6 @@ class Entry:
     variables: list
     parameters: list = field(default_factory=list)
     directives: dict = field(default_factory=dict)
-    branch_tables: dict = field(default_factory=dict)
     body: list = field(default_factory=list)
 
 
@@ -229,11 +228,8 @@ class _Parser:
                 entry.variables.append(self.variable(space))
                 self.expect(";")
             elif self.tokens[self.position + 1 : self.position + 2] == [":"]:
-                label, _ = self.take(), self.take()
-                if self.accept(".branchtargets"):
-                    entry.branch_tables[label] = self.until(";", self.take)
-                else:
-                    entry.body.append(label)
+                entry.body.append(self.take())
+                self.expect(":")
             else:
                 entry.body.append(self.instruction())
         self.scopes.pop()

@@ -15,13 +15,6 @@ from .syntax import Vector
 # Generic addresses of shared memory start here, far above any host address.
 _SHARED_WINDOW = 1 << 60
 
-# These change how an access is cached, and not what it does.
-_HINTS = (
-    *("nc", "volatile", "weak", "ca", "cg", "cs", "lu", "cv", "wb", "wt"),
-    *(f"L1::{policy}" for policy in ("evict_normal", "evict_unchanged", "evict_first", "evict_last", "no_allocate")),
-    *(f"L2::{size}B" for size in (64, 128, 256)),
-)
-
 
 def _move(arguments, modifiers, operands):
     type = modifiers.choose(TYPES)
@@ -47,8 +40,7 @@ def _convert_address(arguments, modifiers, operands):
 
 def _elements(operand, modifiers):
     """The type of an access, and the operands that hold its elements."""
-    while modifiers.take(*_HINTS):
-        pass
+    modifiers.take("nc")  # which changes how a load is cached, and not what it gives
     count = {None: 1, "v2": 2, "v4": 4}[modifiers.take("v2", "v4")]
     type = modifiers.choose({name: type for name, type in DATA.items() if type.size * count <= 16})
     return type, counted(operand.elements if isinstance(operand, Vector) else [operand], count)
@@ -128,4 +120,4 @@ def _store(arguments, modifiers, operands):
     return run
 
 
-OPCODES = {"mov": _move, "cvta": _convert_address, "ld": _load, "ldu": _load, "st": _store}
+OPCODES = {"mov": _move, "cvta": _convert_address, "ld": _load, "st": _store}

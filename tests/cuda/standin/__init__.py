@@ -4,7 +4,6 @@
 """
 
 import ctypes
-import os
 import shutil
 import subprocess
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
@@ -12,7 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-import pytest
+from tests.support.marks import missing
 
 from ..simt import Region, parse
 
@@ -42,11 +41,6 @@ _CONTROLS = {
 }
 
 _parse = lru_cache(maxsize=64)(parse)
-
-
-def missing(reason):
-    """CI must have every tool."""
-    (pytest.fail if "CI" in os.environ else pytest.skip)(reason)
 
 
 def run_compiler(*arguments):

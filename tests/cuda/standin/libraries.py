@@ -97,6 +97,10 @@ class Computing(Array):
         return self.viewed(lambda host: host[key])
 
 
+def _broadcast_to(x, shape):
+    return x.viewed(lambda host: np.broadcast_to(host, shape))
+
+
 def _numpy_function(name):
     def function(*arguments, **options):
         arrays = []
@@ -206,6 +210,8 @@ class StandardArray(Computing, DlpackArray):
             from_dlpack=imported,
             reshape=Computing.reshape,
             permute_dims=lambda x, order: x.viewed(lambda host: host.transpose(order)),
+            broadcast_to=_broadcast_to,
+            matmul=_numpy_function("matmul"),
             sum=_numpy_function("sum"),
         )
 
@@ -245,7 +251,7 @@ def cupy_module(library):
         ndarray=CupyArray,
         empty=lambda shape, dtype: CupyArray.blank(library, shape, dtype),
         reshape=Computing.reshape,
-        broadcast_to=lambda x, shape: x.viewed(lambda host: np.broadcast_to(host, shape)),
+        broadcast_to=_broadcast_to,
         cuda=SimpleNamespace(
             Device=library.using,
             get_current_stream=lambda: SimpleNamespace(ptr=library.stream()),
@@ -295,8 +301,7 @@ class Tensor(Computing):
     def permute(self, order):
         return self.viewed(lambda host: host.transpose(order))
 
-    def expand(self, shape):
-        return self.viewed(lambda host: np.broadcast_to(host, shape))
+    expand = _broadcast_to
 
 
 def torch_module(library):
