@@ -34,9 +34,6 @@ HUGE = (65_601, 65_603)
 #: Written before each timed call. That empties the L2 cache, and keeps the GPU busy while the host enqueues the call.
 FLUSH_BYTES = 1 << 30
 
-#: How long a side stream stalls before its input is written: some tens of milliseconds.
-STALL_CYCLES = 100_000_000
-
 #: The fraction of a device copy's bandwidth that large permutations and reductions should reach.
 GOAL = 0.9
 
@@ -114,7 +111,7 @@ def check_side_stream(wrap=lambda x: x, unwrap=lambda x: x):
     transposed(wrap(x))  # compiling would outlast the stall
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
-        torch.cuda._sleep(STALL_CYCLES)
+        torch.cuda._sleep(cuda_programs.STALL_CYCLES)
         x.copy_(values)
         result = unwrap(transposed(wrap(x))).clone()
         x.zero_()
@@ -129,13 +126,14 @@ def check_dlpack():
     check_side_stream(wrap, torch.from_dlpack)
 
 
-def check_array_interface():
-    def wrap(x):
-        stream = torch.cuda.current_stream().cuda_stream or 1
-        interface = {"version": 3, "shape": x.shape, "typestr": "<f4", "data": (x.data_ptr(), False), "stream": stream}
-        return SimpleNamespace(__cuda_array_interface__=interface, owner=x)
+def as_interface(x):
+    stream = torch.cuda.current_stream().cuda_stream or 1
+    interface = {"version": 3, "shape": x.shape, "typestr": "<f4", "data": (x.data_ptr(), False), "stream": stream}
+    return SimpleNamespace(__cuda_array_interface__=interface, owner=x)
 
-    check_side_stream(wrap, torch.from_dlpack)
+
+def check_array_interface():
+    check_side_stream(as_interface, torch.from_dlpack)
 
 
 def check_cupy():
@@ -150,9 +148,22 @@ def check_cupy():
 
 
 def check_fresh_thread():
+    """It has no context yet, even when einc asks the driver which device an address is on."""
     x = matrix()
-    with ThreadPoolExecutor(1) as thread:
-        assert_transposed(thread.submit(transposed, x).result(), x)
+    for source in (x, as_interface(x)):
+        with ThreadPoolExecutor(1) as thread:
+            result = thread.submit(transposed, source).result()
+        assert_transposed(result if source is x else torch.from_dlpack(result), x)
+
+
+def check_graph_capture():
+    """A call that was a kernel must take PyTorch's operations here, and ask nothing that would end the capture."""
+    x, graph = matrix(), torch.cuda.CUDAGraph()
+    transposed(x)
+    with torch.cuda.graph(graph):
+        result = einc.rearrange(x, TRANSPOSE)
+    graph.replay()
+    assert_transposed(result, x)
 
 
 def check_other_devices():
@@ -190,6 +201,7 @@ CHECKS = {
     "array interface": check_array_interface,
     "CuPy": check_cupy,
     "fresh thread": check_fresh_thread,
+    "graph capture": check_graph_capture,
     "other devices": check_other_devices,
     "list and overlap": check_list_and_overlap,
     "over 2^32 elements": check_huge,
@@ -241,6 +253,12 @@ def measure(call, repeats):
         end.synchronize()
         on_device.append(start.elapsed_time(end) / 1e3)
     return median(on_device), median(on_host)
+
+
+def measure_copy(nbytes, repeats):
+    """The seconds of a device copy that reads and writes so many bytes in all."""
+    source, target = (torch.empty(nbytes // 2, dtype=torch.uint8, device=DEVICE) for _ in range(2))
+    return measure(lambda: target.copy_(source), repeats)[0]
 
 
 def compiled(case):
@@ -306,8 +324,7 @@ def time_case(case, compilers, repeats):
     """Print one row, and return einc's fraction of a copy that moves as many bytes."""
     x, ours, eager = make_input(case), with_einc(case), with_einops(case)
     nbytes = x.nbytes + ours(x).nbytes
-    source, target = (torch.empty(nbytes // 2, dtype=torch.uint8, device=DEVICE) for _ in range(2))
-    (copy, _), (seconds, host) = (measure(f, repeats) for f in (lambda: target.copy_(source), lambda: ours(x)))
+    copy, (seconds, host) = measure_copy(nbytes, repeats), measure(lambda: ours(x), repeats)
     cells, notes = [f"{nbytes / time / 1e9:.0f}" for time in (copy, seconds)], ""
     for rival in (lambda: measure(lambda: eager(x), repeats)[0], lambda: compilers.seconds(case, repeats)):
         try:
@@ -338,9 +355,8 @@ def time_race(race, repeats):
     """Print one row of microseconds. The copy moves as many bytes as the inputs and the result hold."""
     inputs = cuda_programs.inputs_of(race, DEVICE)
     ours, theirs = cuda_programs.with_einc(race, inputs), cuda_programs.with_torch(race, inputs)
-    nbytes = sum(x.nbytes for x in inputs) + theirs().nbytes
-    source, target = (torch.empty(nbytes // 2, dtype=torch.uint8, device=DEVICE) for _ in range(2))
-    (copy, _), (seconds, host), (rival, _) = (measure(f, repeats) for f in (lambda: target.copy_(source), ours, theirs))
+    copy = measure_copy(sum(x.nbytes for x in inputs) + theirs().nbytes, repeats)
+    (seconds, host), (rival, _) = measure(ours, repeats), measure(theirs, repeats)
     print_row(
         race.name, *(f"{x * 1e6:.0f}" for x in (copy, seconds, rival)), f"{rival / seconds:.2f}", f"{host * 1e6:.0f}"
     )

@@ -70,7 +70,7 @@ def measure(program, peers):
 
 
 FRESH = """
-import functools, os, sys, time, numpy as np
+import functools, gc, os, sys, time, numpy as np
 from tests.benchmarks.programs import FUSED
 program, os.environ["EINC_CACHE_DIR"] = FUSED[int(sys.argv[1])], sys.argv[3]
 arrays = [np.ones(shape, dtype) for shape, dtype in program.inputs]
@@ -80,6 +80,7 @@ if sys.argv[2] == "xla":
 else:
     import einc as patterns, einc as library, einc.xp as xp
 function = library.jit(functools.partial(program.function, patterns, xp))
+gc.collect()  # or the full collection that the imports have made due may fall into either side's call
 start = time.perf_counter()
 np.asarray(function(*arrays))
 print(time.perf_counter() - start, start - began)
@@ -95,7 +96,7 @@ def fresh_first_call(number, library):
 
 def print_fresh_first_calls():
     for number, program in enumerate(FUSED):
-        rounds = [[fresh_first_call(number, library) for library in ("xla", "einc")] for _ in range(3)]
+        rounds = [[fresh_first_call(number, library) for library in ("xla", "einc")] for _ in range(5)]
         xla, ours = np.median(rounds, axis=0) * 1e3
         print(f"{program.name:20} xla {xla[0]:.0f} ms after {xla[1]:.0f}, einc {ours[0]:.0f} ms after {ours[1]:.0f}")
 

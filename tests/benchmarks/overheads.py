@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 import tracemalloc
+from functools import partial
 from math import prod
 
 import einops
@@ -93,14 +94,15 @@ def view_call():
 
 
 def growth(operation, pattern):
-    """The time and the peak memory of a call on 400 MB, over those on 40 MB."""
+    """The time of a call on 1.6 GB over that on 160 MB, which no cache holds either, and the memory of each."""
     figures = []
-    for rows in (2_500, 25_000):
+    for rows in (10_000, 100_000):
         x = np.ones((rows, 4001), "f4")
-        seconds = race({"einc": lambda x=x: einc.reduce(x, pattern, operation)})["einc"]
+        call = partial(einc.reduce, x, pattern, operation, out_=einc.reduce(x, pattern, operation))
+        seconds = race({"einc": call})["einc"]
         tracemalloc.start()
-        result = einc.reduce(x, pattern, operation)
-        figures.append((seconds, max(tracemalloc.get_traced_memory()[1] - result.nbytes, 0)))
+        call()
+        figures.append((seconds, tracemalloc.get_traced_memory()[1]))
         tracemalloc.stop()
     return figures[1][0] / figures[0][0], [extra for _, extra in figures]
 
@@ -115,7 +117,9 @@ def main():
     print(f"a view: {view['einc'] * 1e6:.2f} us, {view['einc'] / view['bare']:.1f}x the bare method")
     for name in FAMILIES:
         runs = [("einops", "cold"), ("einc", "cold"), ("einc", "loaded")]
-        (theirs, _), (cold, compilations), (loaded, _) = (fresh("family", name, *run) for run in runs)
+        (theirs, _), (cold, compilations), (loaded, _) = (
+            statistics.median_low(fresh("family", name, *run) for _ in range(3)) for run in runs
+        )
         ours = f"{cold:5.2f} s, or {loaded:.2f} s with lark and LLVM loaded"
         print(f"{name:26} einops {theirs:5.2f} s, einc {ours}; {compilations} compilations")
     for operation, pattern in (("rearrange", "i j -> (j i)"), ("sum", "i j -> j"), ("max", "i j -> i")):

@@ -103,8 +103,8 @@ def measure(suite, case, rounds, peers):
         except Exception as error:
             print(f"  ({name} cannot run {case.name}: {type(error).__name__})")
             del calls[name]
-    for call in list(calls.values()) * (300 if suite == "call" else 0):
-        call()  # einc compiles tiny work only after 200 calls, which a short race may never reach
+    for call in list(calls.values()) * (0 if suite in STREAMED else 300):
+        call()  # small work leaves Python only after hundreds of calls, which a short race may never reach
     if suite in STREAMED:
         calls["bus"] = bus(x.nbytes, plain.nbytes)
     row = race(calls, rounds)

@@ -1,13 +1,15 @@
 """Look for cliffs: random patterns, sizes, item sizes and layouts, against NumPy and the memory bus.
 
-    python -m tests.benchmarks.sweep [--cases 300] [--least 1e3] [--most 1e9] [--seed 0] [--only N ...]
+    python -m tests.benchmarks.sweep [--cases 300] [--least 1e3] [--most 1e9] [--seed 0] [--extensions] [--only N ...]
 
-Each case is timed once it is hot, and ends in a contiguous result. The cases that are behind NumPy,
-and those over 32 MB that are furthest from the bus, are listed at the end.
+Each case is timed once it is hot, and ends in a contiguous result. One that is less than 1.25 times as fast as NumPy
+is timed again for longer, and that figure stands. The cases that are slowest against NumPy, and those over 32 MB that
+are furthest from the bus, are listed at the end.
 """
 
 import argparse
 import statistics
+from dataclasses import replace
 from math import prod
 
 import einops
@@ -21,8 +23,15 @@ from .timing import bus, race
 DTYPES = ["u1", "u1", "i2", "f2", "f4", "f4", "f4", "i4", "f8", "i8", "c8", "c16"]
 ODD_ITEMS = ["V3", "V5", "V6", "V7", "V12", "V15"]
 REDUCTIONS = ["sum", "sum", "mean", "mean", "max", "min", "any", "prod"]
+#: The reductions that einops lacks, as functions of an array and its last axes.
+EXTENSIONS = {
+    **{name: getattr(np, name) for name in ("var", "std", "nansum", "nanmean", "nanmin", "nanmax")},
+    "argmax": lambda x, axes: x.reshape(*x.shape[: x.ndim - len(axes)], -1).argmax(-1),
+    "argmin": lambda x, axes: x.reshape(*x.shape[: x.ndim - len(axes)], -1).argmin(-1),
+}
 LAYOUTS = ["c"] * 6 + ["fortran", "cropped", "stepped", "reversed"]
 LARGE_BYTES = 32e6
+CLOSE = 1.25
 
 
 def next_prime(n):
@@ -39,8 +48,9 @@ def random_lengths(rng, count, elements):
     return rng.permutation(lengths).tolist()
 
 
-def random_work(rng, nbytes):
+def random_work(rng, nbytes, extensions=False):
     operation = pick(rng, ["rearrange", "rearrange", "repeat", pick(rng, REDUCTIONS), pick(rng, REDUCTIONS)])
+    operation = pick(rng, list(EXTENSIONS)) if extensions else operation
     dtypes = DTYPES + ODD_ITEMS * (rng.random() < 0.3) if operation in ("rearrange", "repeat") else DTYPES
     dtype = np.dtype(pick(rng, [t for t in dtypes if operation != "mean" or t[0] == "f"]))
     names = list("abcdef"[: rng.integers(2, 7 if nbytes > 1e5 else 5)])
@@ -70,9 +80,10 @@ def sample(shape, dtype, layout):
 
 def measure(case, dtype, layout):
     x = sample(case.shape, dtype, layout)
+    theirs = replace(case, operation=EXTENSIONS.get(case.operation, case.operation))
     calls = {
         "einc": lambda: einc.contiguous(case.run(x)),
-        "numpy": lambda: np.ascontiguousarray(case.run(x, einops)),
+        "numpy": lambda: np.ascontiguousarray(theirs.run(x, einops)),
     }
     result = calls["einc"]()
     if np.may_share_memory(result, x):
@@ -84,7 +95,9 @@ def measure(case, dtype, layout):
     else:
         for _ in range(40):
             calls["einc"]()
-    return race(calls, rounds=1 if "bus" in calls else 3, budget=0.008, pause=0.001)
+    times = race(calls, rounds=1 if "bus" in calls else 3, budget=0.008, pause=0.001)
+    is_close = times["numpy"] < CLOSE * times["einc"]
+    return race(calls, rounds=15, budget=0.008, pause=0.001) if is_close else times
 
 
 def main():
@@ -93,6 +106,7 @@ def main():
     parser.add_argument("--least", type=float, default=1e3, help="bytes")
     parser.add_argument("--most", type=float, default=1e9, help="bytes")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--extensions", action="store_true", help="only the reductions that einops lacks")
     parser.add_argument("--only", type=int, nargs="+", help="the numbers of cases from an earlier run")
     parser.add_argument("--show", type=int, default=12)
     arguments = parser.parse_args()
@@ -101,7 +115,8 @@ def main():
     rows = []
     for number in arguments.only or range(arguments.cases):
         rng = np.random.default_rng([arguments.seed, number])
-        case, dtype, layout = random_work(rng, np.exp(rng.uniform(*np.log([arguments.least, arguments.most]))))
+        nbytes = np.exp(rng.uniform(*np.log([arguments.least, arguments.most])))
+        case, dtype, layout = random_work(rng, nbytes, arguments.extensions)
         if times := measure(case, dtype, layout):
             ratios = {name: times[name] / times["einc"] for name in times if name != "einc"}
             figures = f"{times['einc'] * 1e6:9.0f} us" + "".join(f" {r:6.2f}x {name}" for name, r in ratios.items())

@@ -7,6 +7,7 @@ import statistics
 import sys
 import timeit
 from functools import partial
+from itertools import count
 
 import numpy as np
 import torch
@@ -73,6 +74,10 @@ w @ y; (w * w).sum().backward(); (y @ w + w[0]).relu().mean().backward()
 lib.zeros((4, 4)); lib.ones((4, 4)); lib.full((4, 4), 2.5); lib.arange(16); lib.zeros_like(x); lib.full_like(x, 2.5)
 lib.cat([x, y], 1); lib.stack([x, y]); lib.where(mask, x, y); x.roll(1, 0); lib.eye(4); lib.linalg.vecdot(x, y)
 functional.mse_loss(x, y); functional.cross_entropy(x, picks)
+x * next(rates); z.add_(y, alpha=next(rates)); d.tanh(); i.float(); half + half; row.dot(row); batch.bmm(batch)
+batch.mean((1, 2)); x.norm(); x.repeat(2, 1); x[mask[0]]; z[0] += 1; z[picks] = y; lib.stack([row] * 16); w.softmax(1)
+w.T @ w; (w * 1).relu_(); (w * 1)[0] = 0; functional.cross_entropy(x @ w, picks).backward(); top.tensor([1.0, 2.0])
+x.tril(); x.equal(y); x.equal(copy); mask.nonzero(); x.sort(); lib.randn(4, 4)
 """
 
 
@@ -85,12 +90,12 @@ def operands(side):
 
 
 def spaces(arrays):
-    """A namespace for each library, with its own copy of the operands. `w` requires grad."""
+    """A namespace for each library, with its own copy of the operands. `w` requires grad, and `rates` never repeats."""
     found = {"numpy": {"np": np, **{name: x.copy() for name, x in arrays.items()}}}
     for library, make in (("torch", torch.tensor), ("einc", einc.tensor)):
         found[library] = {name: make(x, requires_grad=name == "w") for name, x in arrays.items()}
-    found["torch"] |= {"lib": torch, "functional": torch.nn.functional}
-    found["einc"] |= {"lib": einc.xp, "functional": einc.xp}
+    found["torch"] |= {"top": torch, "lib": torch, "functional": torch.nn.functional, "rates": count(0.001, 1e-7)}
+    found["einc"] |= {"top": einc, "lib": einc.xp, "functional": einc.xp, "rates": count(0.001, 1e-7)}
     return found
 
 
@@ -114,7 +119,9 @@ def large(side, words):
 
 def tiny(words):
     print(f"{'4 x 4 (us)':42}{'torch':>9}{'einc':>9}{'vs torch':>9}")
-    names, ratios = spaces(operands(4)), []
+    arrays = operands(4)
+    arrays |= {"half": arrays["x"].astype("f2"), "batch": np.stack([arrays["x"]] * 2), "copy": arrays["x"]}
+    names, ratios = spaces(arrays), []
     for case in TINY.strip().replace("\n", "; ").split("; "):
         if not words or any(word in case for word in words):
             timers = [timeit.Timer(case, globals=names[library]) for library in ("torch", "einc")]
