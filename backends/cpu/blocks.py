@@ -20,6 +20,9 @@ _LEAST_BYTES = 4096
 #: A reduction reads runs this long, so that it writes runs that are worth streaming.
 _FOLD_RUN_BYTES = 16 << 10
 
+#: Prefetches miss the start of a run and overshoot its end. From this length that hardly counts.
+STEADY_RUN_BYTES = 128 << 10
+
 #: The partial results of a block should stay in the first-level cache.
 _STRIP_BYTES = 32 << 10
 
@@ -107,12 +110,18 @@ def for_fold(tile: Box, read: Walk, write: Walk, kept: Sequence[Var], folded: Se
     def size() -> int:
         return volume(block) // count
 
+    def may_lengthen(run: int) -> bool:
+        """Whether the fold jumps from run to run, and twice the strip would still let it be cut into many pieces."""
+        jumps = [stride > run for loop, stride in read.steps if loop in folded]
+        has_room = 0 < size() * state_bytes * _PIECES <= nbytes // _SCRATCH_SHARE
+        return run < STEADY_RUN_BYTES and any(jumps) and not all(jumps) and has_room
+
     while 2 * size() <= most:
         (in_run, in_loop), (out_run, out_loop) = read.lines(block), write.lines(block)
         # The output's runs matter in proportion to its share of the traffic.
         if out_loop and out_run * count < min(in_run, RUN_BYTES):
             _grow(block, out_loop)
-        elif in_loop and in_run < _FOLD_RUN_BYTES:
+        elif in_loop and (in_run < _FOLD_RUN_BYTES or may_lengthen(in_run)):
             _grow(block, in_loop)
         elif out_loop and out_run * count < RUN_BYTES:
             _grow(block, out_loop)

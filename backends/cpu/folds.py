@@ -7,7 +7,8 @@
         for each tile of outputs:
             join its lanes, finish and store
 
-A fold of a single group needs no strip. `FoldOrder` describes the order that this gives.
+A fold of a single group needs no strip. Where lanes lie along the fold, the two inner loops change places, so that
+each row is read to its end. An output meets its groups in the same order either way, which `FoldOrder` describes.
 """
 
 from collections.abc import Sequence
@@ -68,11 +69,18 @@ class FoldEmitter:
         with slots(nest, strip) as (_, slot):
             store_state(self.empty, slot)
         span, stop = self.geometry.arguments["group"] * self.geometry.lanes, nest.stop[self.walk]
-        with nest.tiles(self.geometry.walked[:-1]) as outer, function.loop(nest.start[self.walk], stop, span) as start:
-            end = function.minimum(start + span, stop)
-            with slots(nest, strip) as (corner, slot):
-                group = self.folding.group(self.body, outer | corner, start, end)
-                store_state(self.folding.merge(load_state(self.empty, slot), group), slot)
+
+        def fold_group(corner: Corner, slot: Value, start: Value) -> None:
+            group = self.folding.group(self.body, corner, start, function.minimum(start + span, stop))
+            store_state(self.folding.merge(load_state(self.empty, slot), group), slot)
+
+        with nest.tiles(self.geometry.walked[:-1]) as outer:
+            if self.geometry.lanes > 1:
+                with slots(nest, strip) as (corner, slot), function.loop(nest.start[self.walk], stop, span) as start:
+                    fold_group(outer | corner, slot, start)
+            else:
+                with function.loop(nest.start[self.walk], stop, span) as start, slots(nest, strip) as (corner, slot):
+                    fold_group(outer | corner, slot, start)
 
     def _store(self, corner: Corner, state: State) -> None:
         outputs, (total,) = self.folding.finish(state)

@@ -11,7 +11,7 @@ from math import gcd, prod
 from einc.ir.index import Var
 from einc.ir.kernels import Fold, free_variables
 
-from .blocks import CACHED_BYTES, SPLIT_BYTES
+from .blocks import CACHED_BYTES, SPLIT_BYTES, STEADY_RUN_BYTES
 from .machine import CACHE_LINE, CHUNK, WAYS
 from .walks import Box, Walk, volume
 
@@ -48,7 +48,7 @@ _FEW_ELEMENTS = 8
 #: Up to this many, joining an output's lanes is a large part of the work.
 _SHORT_ROW = 128
 
-#: The caches deliver two rows side by side faster than one. Main memory does only if they are this long.
+#: Along a row this long, an argmin or argmax takes a whole line in each step.
 _LONG_ROW_BYTES = 12 << 10
 
 
@@ -146,7 +146,8 @@ def for_fold(
     tile = _with_lanes(tile, reads, write, walked, wanted)
     # Joining the lanes of a short row takes as long as folding it, and little longer for several rows at once.
     if walked and set(tile) == {walked[-1]}:
-        is_long = bool(write.steps) and walked[-1].extent * read.itemsize >= _LONG_ROW_BYTES
+        # The caches deliver two rows side by side faster than one. Main memory does only if each is a long run.
+        is_long = bool(write.steps) and walked[-1].extent * read.itemsize >= STEADY_RUN_BYTES
         rows = 4 if fold.count <= _SHORT_ROW else 2 if is_long or nbytes <= CACHED_BYTES else 1
         rows = min(rows, 2) if fold.position else rows  # positions take the registers of the others
         most = min(rows * lanes, 4 * volume(tile))

@@ -88,6 +88,15 @@ def test_a_block_reads_on_across_a_gap_within_a_line():
     assert kernel.schedule.block[kernel.loops[0].name] > 1
 
 
+@pytest.mark.parametrize("shape", [(32, 64, 3136), (128, 128, 784), (250, 255, 197), (20, 33, 12_001)])
+def test_a_large_fold_reads_one_long_run_at_a_time_and_is_still_shared(shape):
+    (kernel,) = planned(lambda x: tensors.reduce(x, REDUCTIONS["sum"], [0, 2]), np.empty(shape, "f4")).kernels
+    rows = kernel.loops[0].name
+    assert rows not in kernel.schedule.tile
+    assert kernel.schedule.block[rows] * shape[2] * 4 >= 48 << 10
+    assert int(re.search(r"(\d+) block", cpu.describe(kernel))[1]) >= 16
+
+
 def test_a_large_fold_that_is_not_split_can_still_be_shared():
     x = np.zeros((15, 20_001), "f4")
     (kernel,) = planned(lambda x: tensors.reduce(x, REDUCTIONS["max"], [0]), x).kernels

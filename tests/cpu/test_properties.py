@@ -94,6 +94,13 @@ def test_a_lone_run_is_read_whole(target, length):
             oracles.assert_reduced(case, laid_out, case.run(laid_out))
 
 
+@pytest.mark.parametrize(("operation", "dtype"), [("sum", "u1"), ("mean", "f4"), ("var", "f8"), ("argmax", "f2")])
+def test_rows_of_several_groups_keep_to_their_own_outputs(target, operation, dtype):
+    case = cases.Case(operation, "b c n -> c", (3, 7, 9001), {})
+    x = guarded(cases.random_numbers(np.random.default_rng(0), case.shape, np.dtype(dtype), operation), at_end=True)
+    oracles.assert_reduced(case, x, case.run(x))
+
+
 SHORT_AXIS_WORK = [
     ("rearrange", "a n c -> (a c n)"),
     ("rearrange", "a n c -> (n a c)"),
