@@ -18,6 +18,9 @@ _ROWS_AHEAD_BYTES = 8 << 10
 #: Rows that together span no more than this are one run, and the next set of them is prefetched.
 NEAR_BYTES = 16 << 10
 
+#: The same from main memory, whose wait is worth prefetching more than the first-level cache holds.
+_NEAR_IN_MEMORY_BYTES = 64 << 10
+
 #: Rows that lie farther apart are separate runs, and each gets its share of the distance, or this.
 _SHARED_AHEAD_BYTES = 768
 
@@ -25,11 +28,11 @@ _SHARED_AHEAD_BYTES = 768
 _SMALL_BLOCK_BYTES = 32 << 10
 
 
-def for_fold(read: Walk, at_once: Box) -> int:
+def for_fold(read: Walk, at_once: Box, *, from_memory: bool) -> int:
     """`at_once` is what one visit to a tile of outputs reads."""
     spans = ((stride * at_once[loop], at_once[loop]) for loop, stride in read.steps if loop in at_once)
     span, rows = max(spans, default=(0, 1))
-    if span <= NEAR_BYTES:
+    if span <= (_NEAR_IN_MEMORY_BYTES if from_memory else NEAR_BYTES):
         return max(span, _FOLD_AHEAD_BYTES)
     return max(_FOLD_AHEAD_BYTES // rows, _SHARED_AHEAD_BYTES)
 
