@@ -9,6 +9,7 @@ from ..api.copies import deliver
 from ..errors import EinopsError, brief
 from ..interop import adapter_for, shape_of
 from ..ir.printer import to_text
+from ..ir.tensors import Input, base_of
 from ..ir.types import Buffer
 from ..runtime import registry
 from . import arguments
@@ -17,7 +18,7 @@ from .routine import Routine
 
 class PluginRunner:
     def __init__(self, routine: Routine, target: str) -> None:
-        self._routine, self._target = routine, target
+        self._routine, self._target, self._copied = routine, target, _to_copy(routine)
         backend = registry.plugin(target)
         try:
             self._run = backend.compile(to_text(routine.pure))
@@ -39,11 +40,11 @@ class PluginRunner:
                 arguments.check_changeable(x.flags.writeable, False, label)
         inputs = (adapter_for(x[0]).stack(x) if buffer.listed else x for x, buffer in zip(leaves, program.inputs))
         results = self._checked(self._run(*inputs, *routine.constants))
-        changes = [(n, leaves[program.inputs.index(x)]) for n, x in enumerate(program.outputs) if x in program.inputs]
-        if changes:  # a backend's result may be a view of an argument that is about to change
-            results = [adapter_for(x).dense(x, copy=True) for x in results]
-        for number, x in changes:
-            results[number] = deliver(results[number], x)
+        for number in self._copied:
+            results[number] = adapter_for(results[number]).dense(results[number], copy=True)
+        for number, output in enumerate(program.outputs):
+            if output in program.inputs:
+                results[number] = deliver(results[number], leaves[program.inputs.index(output)])
         return results
 
     def _checked(self, results: Any) -> list[Any]:
@@ -51,6 +52,15 @@ class PluginRunner:
         if not isinstance(results, (list, tuple)) or [_shape(x) for x in results] != shapes:
             raise EinopsError(f"the backend {self._target!r} must return a list of arrays of the shapes {shapes}")
         return list(results)
+
+
+def _to_copy(routine: Routine) -> list[int]:
+    """The results that need memory of their own, and that a backend, which sees no outputs, may give as views."""
+    program = routine.program
+    if any(map(routine.is_changed, program.inputs)):
+        return list(range(len(program.results)))
+    bases = [base_of(result) for result in program.results[: len(program.outputs)]]
+    return [n for n, base in enumerate(bases) if isinstance(base.op, Input) or base in bases[:n]]
 
 
 def _shape(x: Any) -> tuple[int, ...] | None:

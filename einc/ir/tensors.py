@@ -284,6 +284,13 @@ def call(function: str, operands: Sequence[Value], types: Sequence[TensorType], 
     return [Value(Call(function, named, number), tuple(operands), type) for number, type in enumerate(types)]
 
 
+def base_of(value: Value) -> Value:
+    """The value whose memory this one can share, below all its views."""
+    while isinstance(value.op, (Reshape, Transpose, Broadcast, View)):
+        value = value.operands[0]
+    return value
+
+
 def _pick(type: TensorType, dimensions: Sequence[int], dtype: DType) -> TensorType:
     labels = type.labels
     return TensorType(dtype, tuple(type.shape[d] for d in dimensions), tuple(labels[d] for d in dimensions))

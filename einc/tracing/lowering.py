@@ -9,8 +9,7 @@ from ..api.solved import why_too_large
 from ..api.trees import Tree, flatten, unflatten
 from ..embedding.routine import Routine
 from ..errors import EinopsTypeError, EinopsValueError
-from ..ir import tensors as ir
-from ..ir.tensors import Value
+from ..ir.tensors import Input, base_of
 from ..ir.types import dense_strides
 from ..runtime import registry
 from ..tensors.dtypes import element_type
@@ -28,7 +27,7 @@ def lower(
     if other := [leaf.value for leaf in traced.leaves if isinstance(leaf, Static)]:
         raise EinopsTypeError(f"a lowered function returns arrays alone, not a {type(other[0]).__name__}")
     program = Routine.of(traced.program, None, None).aligned(registry.alignment(target)).program
-    if not traced.changed and all(map(_is_view_of_input, program.results)):
+    if traced.returns_views and all(isinstance(base_of(x).op, Input) for x in program.results) and not traced.changed:
         program = replace(program, outputs=())
     constants = [x.detach().cpu().numpy() for x in traced.captured]
     given = _without_statics(tree, described)
@@ -43,12 +42,6 @@ def _of_spec(spec: Spec) -> Argument:
     if 0 not in spec.shape and not Strided(spec.shape, strides, 0).is_nested:
         raise EinopsValueError(f"the dimensions of {spec} interleave, so a function needs a copy of such an array")
     return Argument(spec.shape, tuple(stride * size for stride in strides), spec.dtype, "array")
-
-
-def _is_view_of_input(value: Value) -> bool:
-    while isinstance(value.op, (ir.Reshape, ir.Transpose, ir.Broadcast, ir.View)):
-        value = value.operands[0]
-    return isinstance(value.op, ir.Input)
 
 
 def _without_statics(tree: Tree, leaves: Sequence[Argument | Static]) -> Tree:

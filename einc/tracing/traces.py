@@ -47,6 +47,8 @@ class Trace:
     #: The function's result, taken apart.
     leaves: Sequence[Computed | Viewed | Static]
     tree: Tree
+    #: Whether all that it returns shares memory with its arguments. The program cannot tell a view from a copy.
+    returns_views: bool
 
     @property
     def is_random(self) -> bool:
@@ -92,7 +94,9 @@ def trace(
         results.append(storage.value)
         outputs.append(tracer.inputs[n])
     program = TensorProgram(tuple(tracer.inputs), tuple(results), tuple(outputs))
-    return Trace(program, tracer.captured, changed, sources, result_tree)
+    storages = [x._storage for x in arguments]
+    returns_views = all(isinstance(x, Tensor) and x._storage in storages for x in returned)
+    return Trace(program, tracer.captured, changed, sources, result_tree, returns_views)
 
 
 def _stand_in(tracer: Tracer, leaf: Argument | Static, name: str) -> Any:

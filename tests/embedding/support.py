@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -150,3 +151,25 @@ def _laid_out(buffer):
     shape, strides, dtype = buffer["shape"], buffer["byte_strides"], DTYPES[buffer["dtype"]].numpy
     reach = -(-sum(abs(stride) * size for stride, size in zip(strides, shape)) // 16) * 16
     return np.ndarray(shape, dtype, aligned(np.zeros(2 * reach + 16, np.uint8)), reach, strides)
+
+
+#: Functions of a matrix with a result that is a new array, though the tensor level has only a view for it.
+COPIES = [
+    lambda x: [x.copy()],
+    lambda x: [x.copy().T[1:]],
+    lambda x: [x.flatten()],
+    lambda x: [x.astype(x.dtype)],
+    lambda x: [einc.contiguous(x.T)],
+    lambda x: [einc.rearrange(x, "h w -> w h", copy_=True)],
+    lambda x: [einc.repeat(x, "h w -> h w 2", copy_=True)],
+    lambda x: [np.stack([x])],
+    lambda x: [x.copy(), x + 1],
+    lambda x: [y := x + 1, y.copy()],
+]
+
+
+def check_copies(compiled, function, x):
+    results = compiled(x)
+    assert_same(results, function(x))
+    assert all(result.flags.c_contiguous and result.flags.writeable for result in results)
+    assert not any(np.shares_memory(*pair) for pair in combinations([x, *results], 2))

@@ -12,7 +12,7 @@ from einc import EinopsError, Spec
 from tests.support.graphs import copies
 from tests.support.isolation import needs
 
-from .support import assert_same, check_model, lowered_model, model_inputs, random_case
+from .support import COPIES, assert_same, check_copies, check_model, lowered_model, model_inputs, random_case
 
 X = np.arange(24, dtype=np.float32).reshape(4, 6)
 
@@ -139,13 +139,22 @@ def test_captured_arrays_are_taken_as_they_are_at_lowering():
 
 def test_no_caller_can_write_to_a_captured_array():
     bias = einc.xp.ones((2, 3))
-    result = einc.jit(lambda: bias.T).lower().compile()()
-    assert_same(result, np.ones((3, 2), np.float32))
-    assert result.flags.owndata or not result.flags.writeable
+    compiled = einc.jit(lambda: bias.T).lower().compile()
+    compiled()[:] = 7
+    assert_same(compiled(), np.ones((3, 2), np.float32))
+
+
+@pytest.mark.parametrize("function", COPIES)
+def test_a_copy_stays_a_copy(function, tmp_path):
+    lowered = einc.jit(function).lower(X)
+    lowered.save(tmp_path / "copy")
+    for compiled in lowered.compile(), einc.load(tmp_path / "copy"), pickle.loads(pickle.dumps(lowered.compile())):
+        check_copies(compiled, function, X)
 
 
 def test_a_view_stays_a_view_and_a_repeat_is_read_only():
     assert np.shares_memory(einc.compile("h w -> w h").lower(X).compile()(X), X)
+    assert all(np.shares_memory(x, X) for x in einc.jit(lambda x: (x.T, x[1:])).lower(X).compile()(X))
     assert not einc.compile("h w -> h w 2", "repeat").lower(X).compile()(X).flags.writeable
 
 

@@ -54,6 +54,12 @@ def test_a_backend_runs_a_function_with_everything(install, tmp_path):
     support.check_model(einc.load(tmp_path / "model", "mine"))
 
 
+@pytest.mark.parametrize("function", support.COPIES)
+def test_a_copy_stays_a_copy_on_a_backend(install, function):
+    install("one", mine=__name__)
+    support.check_copies(einc.jit(function).lower(X, target="mine").compile(), function, X)
+
+
 def test_a_backend_runs_patterns_and_gets_checked_arguments(install, einc_command):
     install("one", mine=__name__)
     assert_same(TOTAL.lower([X[0], X[1]], "mine").compile()([X[0], X[1]]), X.sum(1))

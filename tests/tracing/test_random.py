@@ -1,5 +1,7 @@
 """Random functions give the eager result under jit: values, writes, aliasing and gradients."""
 
+import operator
+
 import numpy as np
 import pytest
 
@@ -49,6 +51,19 @@ def test_in_kernels(seeds):
     for seed in seeds:
         check(seed, "always")
     assert einc.stats().launches >= before + len(seeds) // 2
+
+
+@pytest.mark.parametrize("seed", range(500, 560))
+def test_a_compiled_function_shares_no_more_memory_than_the_eager_one(seed):
+    def function(x, y, number):
+        return random_function(seed, writes=False, most_steps=2)(x.clone() if seed % 2 else x, y, number)
+
+    with einc.config(jit="off"):
+        expected, expected_sharing = outcome(function, seed)
+        *arrays, number = random_arguments(seed)
+        found, sharing = outcome(einc.jit(function).lower(*map(einc.from_numpy, arrays), number).compile(), seed)
+    assert_same(found, expected)
+    assert all(map(operator.le, sharing, expected_sharing))
 
 
 @pytest.mark.parametrize("seed", range(600, 640))
