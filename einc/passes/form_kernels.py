@@ -3,6 +3,7 @@
 Long runs of operations are cut first (`cuts`). Then it works from the results back to the inputs.
 A kernel first inlines all that it can (`inlining`).
 Where that does not pay (`fusion`), the value gets a buffer, and whatever inlined it is built again.
+An input that changes is written in place where that is safe (`overwrites`).
 """
 
 from collections import Counter
@@ -12,13 +13,14 @@ from itertools import accumulate, pairwise, zip_longest
 
 from ..ir import tensors
 from ..ir.index import Index, fresh_variables, ravel, unravel
-from ..ir.kernels import Alias, Kernel, KernelProgram, LibraryCall, MatMulCall, Scan, Scatter, Step, buffers_of
+from ..ir.kernels import Alias, Kernel, KernelProgram, LibraryCall, MatMulCall, Scan, Scatter, Step
 from ..ir.tensors import Input, Reshape, TensorProgram, Value, ViewOp
 from ..ir.types import Buffer, TensorType
 from .agenda import Agenda
 from .cuts import cuts
 from .fusion import check_fusion
 from .inlining import ASSEMBLED, Body, MustStore
+from .overwrites import Uses, changes_last, merged, reads_only_its_own, without_copies_of_temporaries
 from .places import Place, suits_blas
 from .split_loops import split_loops
 
@@ -31,37 +33,34 @@ def form_kernels(program: TensorProgram, align: int = 1) -> KernelProgram:
 
     The buffers that this adds are fresh allocations, which the target aligns to `align`.
     """
-    if len(program.results) == 1 and program.outputs and program.outputs[0] in program.inputs:
-        direct = _Former(program, align, overwrites=True).run()
-        if _overwrites_safely(direct.steps, program.outputs[0].name):
-            return direct
-    return _Former(program, align, overwrites=False).run()
-
-
-def _overwrites_safely(steps: Sequence[Step], name: str) -> bool:
-    """Whether only the last step writes the buffer, and reads no element of it but the one that it writes."""
-    if not steps or any(name in buffers_of(step)[1] for step in steps[:-1]):
-        return not steps
-    last = steps[-1]
-    if not isinstance(last, Kernel) or last.folds or any(isinstance(node, Scan) for node in last.nodes):
-        return name not in buffers_of(last)[0]
-    return all(access == last.store for access in last.accesses if access.buffer == name)
+    overwritten = [output for output in program.outputs if output in program.inputs]
+    while True:
+        former = _Former(program, align, overwritten)
+        formed = without_copies_of_temporaries(former.run())
+        if not overwritten:
+            return formed
+        uses = Uses(formed.steps)
+        safe = {name for twin, name in former.twins.items() if uses.can_replace(twin, name, is_input=True)}
+        if len(safe) == len(overwritten):
+            return merged(formed, former.twins)
+        overwritten = [buffer for buffer in overwritten if buffer.name in safe]
 
 
 class _Former:
-    def __init__(self, program: TensorProgram, align: int, *, overwrites: bool) -> None:
-        """Without `overwrites`, a result reaches an input's buffer by a copy after everything else."""
-        self.program, self.align, self.overwrites = program, align, overwrites
+    def __init__(self, program: TensorProgram, align: int, overwritten: Sequence[Buffer]) -> None:
+        """The inputs in `overwritten` get twins. Any other that changes does so by a copy, after everything else."""
+        self.program, self.align = program, align
         self.values = values = program.values()
-        #: Each value's turn. A temporary is named after the number that the tensor level prints for its value.
-        self.turn: dict[Value, float] = {
-            value: n for n, value in enumerate(x for x in values if not isinstance(x.op, Input))
-        }
+        computed = [value for value in values if not isinstance(value.op, Input)]
+        #: The number that the tensor level prints for each value. A temporary is named after it.
+        self.number = {value: n for n, value in enumerate(computed)}
+        self.turn: dict[Value, float] = {value: n for n, value in enumerate(changes_last(program, computed))}
         self.uses = Counter([*program.results, *(operand for value in values for operand in value.operands)])
         self.places = {value: Place(value.op.buffer) for value in values if isinstance(value.op, Input)}
         self.inputs = set(program.inputs)
         self.names = {buffer.name for buffer in (*program.inputs, *program.outputs)}
         self.repeats: Counter[str] = Counter()
+        self.twins = {self.fresh_name(buffer.name): buffer.name for buffer in overwritten}
         self.temporaries: dict[Value, Buffer] = {}
         self.copies: dict[Value, Value] = {}
         self.agenda = Agenda(self.turn)
@@ -76,8 +75,11 @@ class _Former:
             for n, result in enumerate(program.results)
             if not views[n]
         }
-        for n in sorted(outputs, key=lambda n: outputs[n] in self.inputs):
-            self.deliver(program.results[n], Place(outputs[n]))
+        twin_of = {name: twin for twin, name in self.twins.items()}
+        for n in sorted(outputs, key=lambda n: (outputs[n] in self.inputs, outputs[n].name not in twin_of)):
+            output = outputs[n]
+            output = replace(output, name=twin_of[output.name]) if output.name in twin_of else output
+            self.deliver(program.results[n], Place(output))
         for value in cuts(self.values):
             self.store(value, "the kernel is full")
         while latest := self.agenda.take():
@@ -100,11 +102,12 @@ class _Former:
         """A new value that can have another place. By default its turn is right after the original's."""
         copy = Value(Reshape(), (value,), value.type)
         self.turn[copy] = self.turn.get(value, -1) + 0.5 if turn is None else turn
+        self.number[copy] = self.number.get(value, 0)
         self.uses[value] += 1
         return copy
 
     def deliver(self, result: Value, place: Place) -> None:
-        if place.layout in self.inputs and not self.overwrites:
+        if place.layout in self.inputs:
             result = self.copy_of(result) if isinstance(result.op, Input) else result
             self.store(result, "its output is still being read")
         self.place(result if self.fits(result, place) else self.copy_of(result, len(self.turn)), place)
@@ -117,7 +120,7 @@ class _Former:
 
     def store(self, value: Value, reason: str) -> Place:
         if value not in self.places:
-            buffer = Buffer.dense(self.fresh_name(f"t{max(int(self.turn[value]), 0)}"), value.type, self.align)
+            buffer = Buffer.dense(self.fresh_name(f"t{self.number[value]}"), value.type, self.align)
             self.temporaries[value] = replace(buffer, reason=reason)
             self.place(value, Place(buffer))
         return self.places[value]
@@ -196,11 +199,20 @@ class _Former:
                 if operand.type.size and self.places.get(operand) != part:
                     yield self.kernel(value, operand, part)
             if isinstance(op, tensors.Update) and operands[1].type.size:
-                yield self.kernel(value, operands[1], place, op.view)
+                yield self.apart(value, self.kernel(value, operands[1], place, op.view))
             elif isinstance(op, tensors.Scatter) and operands[1].type.size:
-                yield self.scatter(value, op, place)
+                yield self.apart(value, self.scatter(value, op, place))
         else:
             yield self.kernel(value, value, place)
+
+    def apart(self, value: Value, kernel: Kernel) -> Kernel:
+        """The kernel of an update or a scatter. Storing what it reads of its array is cheaper than copying that."""
+        array, written = value.operands[0], value.operands[-1]
+        if array in self.places and written not in self.places and written.type.size < array.type.size:
+            name = self.places[array].layout.name
+            if (array in self.temporaries or name in self.twins.values()) and not reads_only_its_own(kernel, name):
+                raise MustStore(written, "read from the array that it is written to")
+        return kernel
 
     def whole(self, value: Value, reason: str, suits: Callable[[Alias], bool] | None = None) -> Place:
         """A value that is needed all at once: a window if one will do, and otherwise a temporary."""

@@ -2,12 +2,11 @@
 
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import replace
 from heapq import heappop, heappush
 from itertools import chain
 
-from ..ir.kernels import Access, Alias, Kernel, KernelProgram, MatMulCall, Step, buffers_of
+from ..ir.kernels import KernelProgram, buffers_of
 from ..ir.types import Buffer, DType
 
 
@@ -43,24 +42,4 @@ def reuse_buffers(program: KernelProgram) -> KernelProgram:
         else:
             kept[buffer.name] = home = buffer
         heappush(busy, (last.get(buffer.name, -1), home.name))
-    if not homes:
-        return program
-    steps = tuple(_moved(step, homes) for step in program.steps)
-    results = tuple(_alias(result, homes) for result in program.results)
-    return replace(program, temporaries=tuple(kept.values()), steps=steps, results=results)
-
-
-def _alias(alias: Alias, homes: Mapping[str, str]) -> Alias:
-    return replace(alias, buffer=homes.get(alias.buffer, alias.buffer))
-
-
-def _moved(step: Step, homes: Mapping[str, str]) -> Step:
-    def access(old: Access) -> Access:
-        return replace(old, buffer=homes.get(old.buffer, old.buffer))
-
-    if isinstance(step, Kernel):
-        return step.with_loops(step.loops, step.inner_loops, change_access=access)
-    if isinstance(step, MatMulCall):
-        return MatMulCall(*(_alias(alias, homes) for alias in (step.left, step.right, step.result)))
-    operands = tuple(_alias(alias, homes) for alias in step.operands)
-    return replace(step, operands=operands, results=tuple(alias and _alias(alias, homes) for alias in step.results))
+    return replace(program, temporaries=tuple(kept.values())).renamed(homes) if homes else program

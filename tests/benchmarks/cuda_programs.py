@@ -170,7 +170,8 @@ def checks_without_torch():
         check = partial(scenarios.check_graph, form, device="cuda:0", most=1 << 20)
         found[f"random {form}"] = partial(_each_seed, check, 40)
     check = partial(scenarios.check_random_function, device="cuda:0", jitted=True)
-    return found | {"random jit": partial(_each_seed, check, 40)}
+    writes = partial(scenarios.check_random_writes, device="cuda:0")
+    return found | {"random jit": partial(_each_seed, check, 40), "random writes": partial(_each_seed, writes, 40)}
 
 
 def checks(device):

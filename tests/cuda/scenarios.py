@@ -10,6 +10,7 @@ import einc
 from einc import xp
 from einc.tensors import engines, views
 from einc.tensors.storage import byte_offset
+from tests.tracing import writes
 from tests.tracing.programs import random_arguments, random_function
 
 from .graphs import assert_agrees, graph_of
@@ -170,3 +171,7 @@ def check_random_function(seed, device, *, jitted):
     found = outcome(einc.jit(function) if jitted else function, partial(_in_layout_of, device=device))
     for got, want in zip(found, expected, strict=True):
         np.testing.assert_array_equal(got, want, strict=True)
+
+
+def check_random_writes(seed, device):
+    writes.check(writes.random_writes(seed, library=abs), seed, place=partial(_in_layout_of, device=device))

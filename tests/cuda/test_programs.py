@@ -22,7 +22,7 @@ from tests.support.marks import seeds
 from .graphs import FORMS, assert_agrees, graph_of
 from .ptxas import check_assembles
 from .running import MOST_PARAMETER_BYTES, buffer_of, run_graph
-from .scenarios import SMALL, check_graph, check_program, check_random_function
+from .scenarios import SMALL, check_graph, check_program, check_random_function, check_random_writes
 from .simt.harness import aligned
 from .test_properties import laid_out
 
@@ -139,6 +139,11 @@ def test_a_fused_program_is_one_kernel_with_the_eager_result(gpu, program):
 @pytest.mark.parametrize("seed", seeds(12, 70))
 def test_a_random_function_gives_the_eager_result_under_jit(gpu, seed):
     check_random_function(seed, "cuda:0", jitted=True)
+
+
+@pytest.mark.parametrize("seed", seeds(6, 50))
+def test_random_writes_give_the_eager_result_under_jit(gpu, seed):
+    check_random_writes(seed, "cuda:0")
 
 
 @pytest.mark.parametrize("seed", seeds(3, 15))

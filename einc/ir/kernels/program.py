@@ -1,9 +1,10 @@
 """A program of the kernel level: its buffers, and the kernels and library calls that fill them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
 from ..types import Buffer, Shape, TensorType
+from .body import Access
 from .kernel import Kernel
 
 
@@ -97,3 +98,22 @@ class KernelProgram:
     def map_kernels(self, change: Callable[[Kernel], Kernel]) -> "KernelProgram":
         steps = tuple([change(step) if isinstance(step, Kernel) else step for step in self.steps])
         return KernelProgram(self.inputs, self.outputs, self.temporaries, steps, self.results)
+
+    def renamed(self, names: Mapping[str, str]) -> "KernelProgram":
+        """With steps and results that use other buffers in the place of some."""
+
+        def alias(old: Alias) -> Alias:
+            return replace(old, buffer=names.get(old.buffer, old.buffer))
+
+        def access(old: Access) -> Access:
+            return replace(old, buffer=names.get(old.buffer, old.buffer))
+
+        def step(old: Step) -> Step:
+            if isinstance(old, Kernel):
+                return old.with_loops(old.loops, old.inner_loops, change_access=access)
+            if isinstance(old, MatMulCall):
+                return MatMulCall(*map(alias, (old.left, old.right, old.result)))
+            results = tuple(x and alias(x) for x in old.results)
+            return replace(old, operands=tuple(map(alias, old.operands)), results=results)
+
+        return replace(self, steps=tuple(map(step, self.steps)), results=tuple(map(alias, self.results)))

@@ -1,0 +1,103 @@
+"""Under jit a write happens in place where no step could tell, and the results are the eager ones everywhere."""
+
+import numpy as np
+import pytest
+
+import einc
+from einc import xp
+from einc.ir.reader import from_text
+
+from .writes import SIDE, arguments, check, random_writes
+
+
+def momentum(x, y, n):
+    y *= 0.5
+    y += n
+    x -= 0.25 * y
+
+
+def read_before_and_after(x, y, n):
+    before = (x * y).sum()
+    x += y
+    return x.amax(), before
+
+
+def rows(x, y, n):
+    x[0] += y[0]
+    x[1] -= x[0]
+    x[:, 2] = x[:, 3] * 2
+
+
+def cache(x, y, n):
+    x[n] = y[0]
+    y[:, n] = 1.0
+    return [x @ y[0]]
+
+
+def accumulate(x, y, n):
+    x[n] += y[0]
+
+
+def recurrence(x, y, n):
+    out = xp.zeros_like(x)
+    for i in range(1, SIDE):
+        out[:, i] = out[:, i - 1] * 0.5 + x[:, i]
+    return [out]
+
+
+def swap(x, y, n):
+    old = x.clone()
+    x[...] = y
+    y[...] = old
+
+
+def transpose(x, y, n):
+    x += x.T
+    y += 1
+
+
+def snapshot(x, y, n):
+    x[0] = 1.0
+    old = x.clone()
+    x[1] = 2.0
+    return [old + x]
+
+
+@pytest.mark.parametrize(
+    ("function", "whole_temporaries"),
+    [
+        *((function, 0) for function in (momentum, read_before_and_after, rows, cache, accumulate, recurrence)),
+        *((function, 1) for function in (swap, transpose, snapshot)),
+    ],
+)
+def test_a_whole_array_is_copied_only_if_its_old_elements_are_needed(function, whole_temporaries):
+    program = from_text(einc.jit(function).lower(*arguments()).text("kernel"))
+    assert sum(x.type.size == SIDE**2 for x in program.temporaries) == whole_temporaries
+    check(function)
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_a_position_out_of_bounds_changes_no_argument(late, every_jit_mode):
+    @einc.jit
+    def function(x, y, n):
+        y += 1
+        x[0] = y[1]
+        total = x.sum()
+        x[n + (total * 0).long() if late else n] = 5.0
+        return total
+
+    x, y, _ = arguments()
+    with pytest.raises(IndexError):
+        function(einc.from_numpy(x), einc.from_numpy(y), SIDE)
+    np.testing.assert_array_equal([x, y], arguments()[:2])
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_random_writes_on_the_reference_backend(seed):
+    check(random_writes(seed), seed, "off")
+
+
+@pytest.mark.parametrize("seeds", [range(200, 215), pytest.param(range(215, 400), marks=pytest.mark.slow)])
+def test_random_writes_in_kernels(seeds):
+    for seed in seeds:
+        check(random_writes(seed), seed)
