@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ..ir.kernels import Kernel, KernelProgram, LibraryCall, Load, Scan, Step, buffers_of
+from ..ir.kernels import Kernel, KernelProgram, LibraryCall, Load, Step, buffers_of
 from ..ir.tensors import Input, Reshape, Scatter, TensorProgram, Update, Value
 
 
@@ -32,7 +32,7 @@ def changes_last(program: TensorProgram, values: Sequence[Value]) -> list[Value]
 
 def reads_only_its_own(step: Step, name: str) -> bool:
     """Whether each point reads no element of this buffer but the one at the address that it writes in its own."""
-    if not isinstance(step, Kernel) or step.folds or any(isinstance(node, Scan) for node in step.nodes):
+    if not isinstance(step, Kernel) or step.folds or step.serial:
         return name not in buffers_of(step)[0]
     return all(access == replace(step.store, buffer=name) for access in step.accesses[1:] if access.buffer == name)
 

@@ -92,6 +92,12 @@ def test_a_position_out_of_bounds_changes_no_argument(late, every_jit_mode):
     np.testing.assert_array_equal([x, y], arguments()[:2])
 
 
+def test_a_scatter_along_an_axis_with_no_stride_reads_the_old_elements(every_jit_mode):
+    row = np.ones(5)
+    einc.jit(lambda x, at: x.index_add_(0, at, x.expand(3, 5)))(einc.from_numpy(row[None]), einc.tensor([0, 0, 0]))
+    assert row.tolist() == [4.0] * 5
+
+
 @pytest.mark.parametrize("seed", range(150))
 def test_random_writes_on_the_reference_backend(seed):
     check(random_writes(seed), seed, "off")
