@@ -23,6 +23,7 @@ from .primitives import (
     sliced,
     stretch,
 )
+from .storage import reach
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,31 @@ class Ravel(Primitive):
         for positions, size in zip(rest, self.sizes[1:]):
             total = on_values.add(on_values.multiply(total, length_like(size, total)), positions)
         return [total]
+
+
+@dataclass(frozen=True)
+class Locate(Primitive):
+    """From row-major positions in the dimensions `start:stop` of a layout, to the elements of the slices there.
+
+    The result has each one's distance from the layout's lowest element. The strides are in elements.
+    """
+
+    shape: Shape
+    strides: Shape
+    start: int
+    stop: int
+
+    def build(self, *operands: Value) -> Sequence[Value]:
+        (positions,), f = operands, on_values
+        before, run, after = self.shape[: self.start], self.shape[self.start : self.stop], self.shape[self.stop :]
+        parts = ir.iota([prod(before), 1, 1]), ir.reshape(positions, (positions.type.size, 1)), ir.iota([prod(after)])
+        (rest,) = Ravel((prod(before), prod(run), prod(after))).build(*parts)
+        places = length_like(-reach(self.shape, self.strides)[0], rest)
+        for size, stride in zip(self.shape[::-1], self.strides[::-1]):
+            length = length_like(size, rest)
+            distance = f.multiply(f.remainder(rest, length), length_like(abs(stride), rest))
+            places, rest = (f.subtract if stride < 0 else f.add)(places, distance), f.floor_divide(rest, length)
+        return [ir.reshape(places, (*before, *positions.type.shape, *after))]
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -18,16 +19,19 @@ from . import creation, elementwise, engines, graph, reductions, views, windows
 from .cpu import CPU, wrap
 from .dtypes import as_dtype, element_type, is_inexact
 from .engines import compute
-from .fused import Ravel, Take
+from .fused import Locate, Ravel, Take
 from .primitives import Call, CheckBounds, Copy, Gather, Scatter, TruePositions
 from .replay import replayed, replayed_with_numbers, taping
-from .storage import repeats_addresses
+from .storage import reach, repeats_addresses
 
 if TYPE_CHECKING:
     from .tensor import Tensor
 
 #: Up to this many positions are read and checked where they lie, which is quicker than a reduction.
 _FEW_POSITIONS = 1 << 15
+
+#: Finding one element in memory takes as long as copying this many.
+_COST_TO_LOCATE = 64
 
 
 def _unchanged(g: Tensor, wanted: Sequence[bool]) -> Sequence[Tensor]:
@@ -92,17 +96,22 @@ def assign(target: Tensor, values: Any) -> Tensor:
     source = creation.scalar(values, target._array.dtype)
     while source._array.ndim > target._array.ndim and source.shape[0] == 1:
         source = views.along(source, 0, 0)
-    base = target if target._base is None else target._base
-    edges = graph.edges_of((base, source)) if is_recorded_write(target, source) else None
+    base, is_recorded = target if target._base is None else target._base, is_recorded_write(target, source)
     if engines.is_same_view(source, target):  # as at the end of `x[key] += y`
         engines.check_writable(target)
         if source._base is base or source is base:
             return target
     else:
         engines.run(Copy(), [source], target)
-    if edges:
-        graph.attach(base, graph.Node(base._array, windows.rules_of(target._array, base._array).write, edges))
+    if is_recorded:
+        _record_write(target, graph.node_of(source))
     return target
+
+
+def _record_write(target: Tensor, values: graph.Node | None) -> None:
+    base = target if target._base is None else target._base
+    rule = windows.rules_of(target._array, base._array).write
+    graph.attach(base, graph.Node(base._array, rule, (base._node, values)))
 
 
 @replayed_with_numbers
@@ -143,8 +152,29 @@ def _check_within(bounds: range, positions: Array) -> None:
 @replayed
 def take(source: Tensor, axis: int, *positions: Tensor) -> Tensor:
     """`source[:, first, second]` for axis 1 and two tensors of positions. The bounds have been checked."""
-    result = compute(Take(axis), source, *positions)
+    found = None
+    if is_unmergeable(source, axis, stop := axis + len(positions)):
+        found = located(source, axis, stop, ravel(source.shape[axis:stop], positions))
+    result = compute(Take(0), *found) if found else compute(Take(axis), source, *positions)
     return graph.record(result, (source,), _take_rule, axis, source.shape, *positions)
+
+
+def is_unmergeable(x: Tensor, start: int, stop: int) -> bool:
+    """Whether a gather or a scatter over the dimensions `start:stop` as one would need a copy of `x`."""
+    steps = [(size, stride) for size, stride in zip(x.shape[start:stop], x._array.strides[start:stop]) if size > 1]
+    return x.size > 0 and any(outer != size * inner for (_, outer), (size, inner) in pairwise(steps))
+
+
+def located(x: Tensor, start: int, stop: int, positions: Tensor) -> tuple[Tensor, Tensor] | None:
+    """The memory of `x` as a line, and the places in it of the slices at row-major positions in `start:stop`.
+
+    None if a copy of `x` is quicker, or under a tracer, whose tensors have no memory.
+    """
+    if engines.recorder.get() or max(positions.size, 1) * _COST_TO_LOCATE > prod(x.shape[start:stop]):
+        return None
+    low, high = reach(x.shape, x.stride())
+    memory = views.strided(graph.detach(x), [high - low + 1], [x.itemsize], low * x.itemsize)
+    return memory, compute(Locate(x.shape, x.stride(), start, stop), positions)
 
 
 def _take_rule(g: Tensor, wanted: Sequence[bool], axis: int, shape: Shape, *positions: Tensor) -> Sequence[Tensor]:
@@ -181,27 +211,32 @@ def scatter(target: Tensor, positions: Tensor, values: Tensor, axis: int, *, add
 
     They broadcast to the positions. Of several values for one place, the last is stored.
     """
-    shape = target.shape
+    result = compute(Scatter(axis, adds), target, positions, values)
+    return graph.record(result, (target, values), _scatter_rule, axis, adds, positions)
 
-    def rule(g: Tensor, wanted: Sequence[bool], positions: Tensor) -> Sequence[Tensor | None]:
-        taken = gather(g, positions, axis) if wanted[1] else None
-        if adds:
-            return g, taken
-        if taken is not None:
-            turns = creation.iota(positions.shape, g.device)
-            last = scatter(creation.full(shape, 0, int, g.device), positions, turns, axis, adds=False)
-            taken = elementwise.apply("where", gather(last, positions, axis) == turns, taken, 0)
-        return scatter(g, positions, creation.scalar(0, g.dtype), axis, adds=False) if wanted[0] else None, taken
 
-    return graph.record(compute(Scatter(axis, adds), target, positions, values), (target, values), rule, positions)
+def _scatter_rule(
+    g: Tensor, wanted: Sequence[bool], axis: int, adds: bool, positions: Tensor
+) -> Sequence[Tensor | None]:
+    taken = gather(g, positions, axis) if wanted[1] else None
+    if adds:
+        return g, taken
+    if taken is not None:
+        turns = creation.iota(positions.shape, g.device)
+        last = scatter(creation.full(g.shape, 0, int, g.device), positions, turns, axis, adds=False)
+        taken = elementwise.apply("where", gather(last, positions, axis) == turns, taken, 0)
+    return scatter(g, positions, creation.scalar(0, g.dtype), axis, adds=False) if wanted[0] else None, taken
 
 
 @replayed
 def scatter_into(target: Tensor, positions: Tensor, values: Tensor, axis: int, *, adds: bool) -> Tensor:
     """`scatter` in place."""
-    if (target._storage.is_tracked or values._storage.is_tracked) and is_recorded_write(target, values):
-        return assign(target, scatter(target, positions, values, axis, adds=adds))
-    return engines.run(Scatter(axis, adds), (target, positions, values), target)[0]
+    is_recorded = (target._storage.is_tracked or values._storage.is_tracked) and is_recorded_write(target, values)
+    engines.run(Scatter(axis, adds), (target, positions, values), target)
+    if is_recorded:
+        edges = graph.node_of(target), graph.node_of(values)
+        _record_write(target, graph.Node(target._array, _scatter_rule, edges, (axis, adds, positions)))
+    return target
 
 
 def true_positions(mask: Tensor, reason: str) -> Tensor:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import EinopsValueError
 from ..ir.types import Shape
-from . import indexing, movement, tensor, views
+from . import engines, indexing, movement, tensor, views
 from .primitives import broadcast_shapes
 
 if TYPE_CHECKING:
@@ -75,18 +75,23 @@ class Selection:
             mask = views.reshape(first, (*self._run, *(1,) * len(self._after)))
             indexing.masked_fill_(self._view, movement.to_device(mask, self._view.device), values)
             return
-        positions = movement.ravel(*self._positions())
-        merged = views.reshape(self._view, (*self._before, prod(self._run), *self._after))
+        view, positions = self._view, movement.ravel(*self._positions())
         shape = (*self._before, *positions.shape, *self._after)
-        spread = movement.spread_positions(positions, merged.shape, self._axis)
         while values.ndim > len(shape) and values.shape[0] == 1:
             values = views.along(values, 0, 0)
-        if values.ndim:
-            if broadcast_shapes(values.shape, shape) != shape:
-                raise EinopsValueError(f"values of shape {values.shape} do not broadcast to the shape {shape}")
-            values = views.reshape(views.expand(values, shape), spread.shape)
-        if merged._storage is self._view._storage:
-            movement.scatter_into(merged, spread, values, self._axis, adds=False)
+        if values.ndim and broadcast_shapes(values.shape, shape) != shape:
+            raise EinopsValueError(f"values of shape {values.shape} do not broadcast to the shape {shape}")
+        run = self._axis, self._axis + len(self._run)
+        is_located = movement.is_unmergeable(view, *run) and not movement.is_recorded_write(view, values)
+        if is_located and (found := movement.located(view, *run, positions)):
+            engines.check_writable(view)
+            merged, spread, axis = found[0], views.view(found[1], -1), 0
         else:
-            changed = movement.scatter(merged, spread, values, self._axis, adds=False)
-            movement.assign(self._view, views.view(changed, self._view.shape))
+            merged, axis = views.reshape(view, (*self._before, prod(self._run), *self._after)), self._axis
+            spread = movement.spread_positions(positions, merged.shape, axis)
+        if values.ndim:
+            values = views.reshape(views.expand(values, shape), spread.shape)
+        if merged._storage is view._storage:
+            movement.scatter_into(merged, spread, values, axis, adds=False)
+        else:
+            movement.assign(view, views.view(movement.scatter(merged, spread, values, axis, adds=False), view.shape))

@@ -18,7 +18,7 @@ from ..runtime.buffers import POOLED_BYTES, allocate
 from ..runtime.tiers import SHORTCUT_BYTES, Shortcut, is_exact
 from .dtypes import NumpyType, quiet
 from .fused import Stack
-from .primitives import Call, Concat, Elementwise, MatMul, Primitive, Reduce
+from .primitives import Call, Concat, Elementwise, MatMul, Primitive, Reduce, Scatter
 
 Function = Callable[..., Array]
 
@@ -37,6 +37,8 @@ def while_cold(primitive: Primitive, program: TensorProgram, values: Sequence[Va
         return None
     if join := _join(primitive, program):
         return lambda arrays, out: delivered(join(*arrays), out)
+    if isinstance(primitive, Scatter):
+        return partial(_scatter, program, primitive.axis)
     if row := _sole_row(primitive, program, values):
         apply, dtype = registry.reference().apply, program.result.type.dtype
         return lambda arrays, out: delivered(apply(row, arrays, dtype), out)  # type: ignore[arg-type]
@@ -53,6 +55,17 @@ def while_cold(primitive: Primitive, program: TensorProgram, values: Sequence[Va
         return None if totals is None else delivered(totals.reshape(program.result.type.shape), out)
 
     return add_up if source.size else None
+
+
+def _scatter(program: TensorProgram, axis: int, arrays: Sequence[Any], out: Array | None) -> Array:
+    """In place it stores only at the positions, since another thread may be writing elsewhere."""
+    (result,) = registry.reference().evaluate(program, arrays)
+    if out is None:
+        return delivered(result, None)
+    where: list[Array] = list(np.indices(arrays[1].shape, sparse=True))
+    where[axis] = arrays[1]
+    out[*where] = result[*where]
+    return out
 
 
 def _sole_row(primitive: Primitive, program: TensorProgram, values: Sequence[Value]) -> ScalarOp | None:

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import einc
+from einc.runtime import registry
+from einc.tensors import cpu, movement
 
 SHAPE = (3, 4, 2, 5)
 
@@ -188,3 +190,57 @@ def test_bad_indices_are_refused(text, error, message):
     with pytest.raises(error, match=message):
         exec(text, names)
     assert names["x"].tolist() == [[1] * 3] * 2
+
+
+@pytest.mark.parametrize("seeds", [range(150), pytest.param(range(150, 400), marks=pytest.mark.slow)], ids=str)
+def test_random_keys_that_are_located_in_memory(no_compiling, monkeypatch, seeds):
+    monkeypatch.setattr(movement, "_COST_TO_LOCATE", 0)
+    for seed in seeds:
+        check_key(seed)
+
+
+@pytest.fixture
+def sizes(monkeypatch):
+    """Those of the results that Python has computed."""
+    seen, wrap = [], cpu.wrap
+    monkeypatch.setattr(cpu, "wrap", lambda array: seen.append(array.size) or wrap(array))
+    return seen
+
+
+@pytest.mark.parametrize("text", ["x[i, :, j]", "x[0].T[i, j]", "x[::-1, 1, :-3][i, j]"])
+def test_a_few_elements_of_dimensions_that_do_not_merge_need_no_copy(kernels, sizes, text):
+    expected = np.arange(50 * 7 * 60.0).reshape(50, 7, 60)
+    x = einc.from_numpy(expected.copy())
+    for turn in range(5):  # the last are replayed
+        i, j = np.array([turn, -2, 6]), np.array([-1, turn, 3])
+        names, arrays = {"x": x, "i": einc.tensor(i), "j": einc.tensor(j)}, {"x": expected, "i": i, "j": j}
+        assert eval(text, names).tolist() == eval(text, arrays).tolist()
+        for write in (f"{text} = {turn}", f"{text} = {text}[::-1] + 0.5"):
+            exec(write, names), exec(write, arrays)
+            np.testing.assert_array_equal(x.numpy(), expected)
+    assert max(sizes) <= 3 * 7
+    with pytest.raises(ValueError, match="have one address"):
+        x[:, :1].expand(50, 7, 60)[i, :, j] = 0
+
+
+def test_a_scatter_that_autograd_follows_makes_no_copy(no_compiling, sizes):
+    x, w = einc.xp.zeros((100, 3)), einc.xp.ones((2, 3)).requires_grad_()
+    sizes.clear()
+    x[[5, 7]] = w
+    x.index_add_(0, [7, 7], w)
+    assert max(sizes, default=0) <= w.size
+    x[7].sum().backward()
+    assert w.grad.tolist() == [[1] * 3, [2] * 3]
+
+
+def test_a_scatter_on_numpy_keeps_what_another_thread_writes_meanwhile(no_compiling, monkeypatch):
+    array, evaluate = np.zeros(4), registry.reference().evaluate
+
+    def interrupted(*arguments):
+        results = evaluate(*arguments)
+        array[0] = 5
+        return results
+
+    monkeypatch.setattr(registry.reference(), "evaluate", interrupted)
+    einc.from_numpy(array)[[-1, 2]] = 1
+    assert array.tolist() == [5, 0, 1, 1]
