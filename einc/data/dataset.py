@@ -20,7 +20,7 @@ from ..runtime.settings import usable_cores
 from . import elements, positions, streams
 from .elements import Slices, map_leaves
 from .positions import Dice, Run
-from .threads import Stream, closing, map_ahead, prefetched, watched
+from .threads import Stream, closing, independent, map_ahead, prefetched, stop_if_abandoned, watched
 
 #: For `num_parallel_calls` or `prefetch`: as many as there are cores.
 AUTOTUNE = -1
@@ -78,7 +78,9 @@ class Dataset:
         _check_callable("generator", generator)
 
         def start() -> Stream:
-            yield from generator(*(() if args is None else args))
+            # `yield from` would close a generator that its owner keeps. Any other closes as it is dropped.
+            for item in generator(*(() if args is None else args)):  # noqa: UP028
+                yield item
 
         return _dataset(start, None)._then(watched, None)
 
@@ -180,10 +182,10 @@ class Dataset:
         width = _CYCLE_LENGTH if cycle_length in (None, AUTOTUNE) else _whole("cycle_length", cycle_length, 1)
         block = 1 if block_length is None else _whole("block_length", block_length, 1)
 
-        def expand(element: Any) -> Dataset:
+        def expand(element: Any) -> Stream:
             if not isinstance(result := call(element), Dataset):
                 raise EinopsTypeError(f"interleave's map_func must return a Dataset, not a {type(result).__name__}")
-            return result
+            return result._elements()
 
         return self._then(lambda items: streams.interleaved(items, expand, width, block, threads), None)
 
@@ -236,7 +238,7 @@ class Dataset:
     # Reading
 
     def __iter__(self) -> Iterator[Any]:
-        return self._elements()
+        return independent(self._elements())
 
     def as_numpy_iterator(self) -> Iterator[Any]:
         """A pass in which the arrays of every library are NumPy's."""
@@ -317,4 +319,9 @@ def _check_callable(name: str, function: Any) -> None:
 
 def _applied(name: str, function: Callable[..., Any]) -> Callable[[Any], Any]:
     _check_callable(name, function)
-    return lambda element: function(*element) if type(element) is tuple else function(element)
+
+    def call(element: Any) -> Any:
+        stop_if_abandoned()  # a buffer may feed this step long after the source was last read
+        return function(*element) if type(element) is tuple else function(element)
+
+    return call

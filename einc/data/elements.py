@@ -23,7 +23,8 @@ from .positions import Run, as_positions
 flatten = partial(trees.flatten, containers=(tuple, Mapping))
 
 #: Types that are quickly told from an array, as each item of a long list must be.
-_PLAIN = frozenset([bool, int, float, complex, str, bytes, list])
+_SCALARS = frozenset([bool, int, float, complex, str, bytes])
+_PLAIN = _SCALARS | {list}
 
 _LIST_ADVICE = "A tuple holds several arrays, and Dataset.from_sequence takes a list of elements."
 
@@ -71,7 +72,9 @@ def as_leaf(x: Any) -> Any:
 
 
 def frozen(x: Any) -> Any:
-    """A NumPy array that will be handed out again, seen so that a step cannot change it for later epochs."""
+    """A NumPy array or a list that will be handed out again, such that a step cannot change it for later epochs."""
+    if type(x) is list:
+        return x.copy() if _SCALARS.issuperset(map(type, x)) else [map_leaves(frozen, item) for item in x]
     if isinstance(x, np.ndarray):
         x = x.view()
         x.flags.writeable = False
@@ -132,9 +135,10 @@ class Numbers:
         if dtype_of(dtype).kind in ("bool", "bits"):
             raise EinopsTypeError(f"output_type must be a dtype of numbers, not {dtype}")
         try:
-            np.array([*numbers[:1], *numbers[-1:]], dtype)
+            with np.errstate(over="raise"):
+                np.array([*numbers[:1], *numbers[-1:]], dtype)
             self._numbers, self._dtype, self._length = numbers, dtype, len(numbers)
-        except OverflowError:
+        except (FloatingPointError, OverflowError):
             raise EinopsValueError(f"{numbers} does not fit {dtype}") from None
 
     def __len__(self) -> int:

@@ -29,7 +29,7 @@ class _Abandoned(BaseException):
     """Unwinds a worker whose results nobody will ask for."""
 
 
-def _stop_if_abandoned() -> None:
+def stop_if_abandoned() -> None:
     for workers in _employers.get():
         if workers.is_closed:
             raise _Abandoned
@@ -39,7 +39,22 @@ def watched(source: Iterable[Any]) -> Stream:
     """Every source is read through this, so that a worker deep in a long step soon notices that it may stop."""
     for item in source:
         yield item
-        _stop_if_abandoned()
+        stop_if_abandoned()
+
+
+def independent(items: Stream) -> Stream:
+    """An iterator in the user's hands may outlive a worker that reads it, so that worker's end must not unwind it."""
+
+    def following() -> Any:
+        token = _employers.set(())
+        try:
+            return next(items, _END)
+        finally:
+            _employers.reset(token)
+
+    with closing(items):
+        while (item := following()) is not _END:
+            yield item
 
 
 def close(stream: Stream) -> None:
@@ -118,7 +133,7 @@ class Workers:
         _employers.set((*_employers.get(), self))
         for box, function, argument in iter(self._jobs.get, None):
             try:
-                _stop_if_abandoned()
+                stop_if_abandoned()
                 box.put(function(delivered(argument)))
             except BaseException as error:
                 box.put(_Failure(error))
@@ -149,7 +164,7 @@ def prefetched(items: Stream, size: int) -> Stream:
                 ready.put(item)
                 if count >= size:
                     room.get()
-                _stop_if_abandoned()
+                stop_if_abandoned()
         return _END
 
     try:

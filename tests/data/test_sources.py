@@ -70,6 +70,14 @@ def test_one_epoch_cannot_spoil_the_next(source):
     assert x.flags.writeable and x.tolist() == [[1, 1]]
 
 
+def test_one_epoch_cannot_spoil_a_cached_list():
+    data = Dataset.from_sequence([{"words": ["a"], "rows": [[1], [np.ones(1)]]}]).cache()
+    for _ in range(2):
+        (element,) = data
+        assert element["words"].pop() == "a" and element["rows"][0].pop() == 1
+        assert not element["rows"][1][0].flags.writeable
+
+
 @pytest.mark.parametrize("bounds", [(5,), (2, 5), (1, 9, 3), (5, 1, -2), (5, 1), (-(2**63), 2**63 - 1, 2**62)])
 def test_range(bounds):
     data = Dataset.range(*bounds)
@@ -86,6 +94,11 @@ def test_a_generator_is_called_afresh_for_each_pass_and_not_before():
     calls = []
     data = Dataset.from_generator(lambda n: calls.append(n) or range(n), args=(2,)).repeat(2)
     assert calls == [] and values(data) == [0, 1, 0, 1] and calls == [2, 2]
+
+
+def test_a_generator_that_its_owner_keeps_is_left_open():
+    numbers = (number for number in range(9))
+    assert values(Dataset.from_generator(lambda: numbers).batch(2).take(1).repeat(3)) == [[0, 1], [2, 3], [4, 5]]
 
 
 def test_a_sequence_is_read_only_where_a_step_needs_it():
@@ -177,6 +190,7 @@ def test_bad_npy_files_are_named(tmp_path):
         (lambda: Dataset.range(), "takes a stop"),
         (lambda: Dataset.range(0, 5, 0), "not 0"),
         (lambda: Dataset.range(300, output_type="uint8"), "does not fit uint8"),
+        (lambda: Dataset.range(70_000, output_type="float16"), "does not fit float16"),
         (lambda: Dataset.range(3, output_type="U3"), "dtype of numbers"),
         (lambda: Dataset.from_npy(["a.npy"]), "interleave"),
         (lambda: Dataset.range(2**64), "argument must be from"),

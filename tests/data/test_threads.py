@@ -146,6 +146,51 @@ def test_a_worker_in_an_endless_search_stops_too():
     assert workers() == []
 
 
+def test_a_worker_that_is_stopped_in_its_source_closes_it():
+    closed = []
+
+    def numbers():
+        try:
+            yield from itertools.count()
+        finally:
+            closed.append(True)
+
+    gc.disable()
+    try:
+        assert values(Dataset.from_generator(numbers).shard(10**18, 0).prefetch(2).take(1)) == [0] and closed
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize(
+    "buffered",
+    [Dataset.range(50).batch(50).unbatch(), Dataset.from_generator(lambda: range(50)).shuffle(50)],
+    ids=["unbatch", "shuffle"],
+)
+def test_an_abandoned_worker_calls_nothing_on_what_a_buffer_still_holds(buffered):
+    calls = []
+
+    def only_the_first(x):
+        calls.append(x)
+        if len(calls) == 2:
+            wait_for(lambda: einc.data.threads._employers.get()[0].is_closed)
+        return len(calls) == 1
+
+    iterator = iter(buffered.filter(only_the_first).prefetch(1))
+    next(iterator)
+    wait_for(lambda: len(calls) == 2)
+    iterator.close()
+    assert len(calls) == 2 and workers() == []
+
+
+@pytest.mark.parametrize("size", [0, 2])
+def test_another_iterator_outlives_the_worker_that_read_it(size):
+    other = iter(Dataset.range(10**18).filter(lambda x: x % 1000 == 0).prefetch(size))
+    data = Dataset.range(99).map(lambda _: next(other)).prefetch(2).take(3)
+    seen = values(data.repeat(10))
+    assert len(seen) == 30 and seen == sorted(set(seen))
+
+
 def test_workers_see_the_consumers_no_grad():
     weight = einc.tensor(2.0, requires_grad=True)
     data = Dataset.range(2).map(lambda _: (weight * 2).requires_grad, 2)
