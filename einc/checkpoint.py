@@ -46,7 +46,8 @@ class _Place(NamedTuple):
     number: int
 
 
-_Path = tuple[str | int | _Place, ...]
+_Step = str | int | _Place
+_Path = tuple[_Step, ...]
 
 
 class _Entry(NamedTuple):
@@ -116,8 +117,12 @@ def load(
         raise EinopsError(f"{path} is damaged, or not a safetensors file. {reason}") from None
 
 
+def _key(step: _Step) -> str | int:
+    return step.number if isinstance(step, _Place) else step
+
+
 def _dotted(path: _Path) -> str:
-    return ".".join(str(step.number if isinstance(step, _Place) else step) for step in path)
+    return ".".join(str(_key(step)) for step in path)
 
 
 def _walk(value: Any, path: _Path) -> Iterator[tuple[_Path, str, Any]]:
@@ -156,7 +161,7 @@ def _storable(value: Any, name: str) -> Array:
     dtype = array.dtype.newbyteorder("=")
     if dtype_of(dtype).kind == "bits" or dtype == np.complex128 or np.ma.is_masked(value):
         what = "a mask" if np.ma.is_masked(value) else f"the dtype {dtype}"
-        raise EinopsTypeError(f"{name!r} has {what}, which safetensors cannot store")
+        raise EinopsTypeError(f"{name!r} has {what}, which a checkpoint cannot store")
     dense: Array = contiguous(np.asarray(array), dtype=dtype)  # the library would write a view's raw memory
     return dense
 
@@ -220,13 +225,16 @@ def _renamed(entries: list[_Entry], names: Mapping[str, str], is_flat: bool) -> 
     # A new name that leads into a container of the file goes there, be that a list or a dict with integers for keys.
     known = {_dotted(entry.path): entry.path for entry in entries}
     known |= {_dotted(path[:end]) + ".": path[:end] for path in known.values() for end in range(1, len(path))}
+    numbered = {path[:-1]: path[-1] for path in known.values() if not isinstance(path[-1], str)}
     return [
-        entry if old is None else entry._replace(path=_moved(entry.path, old, names[old], known, is_flat))
+        entry if old is None else entry._replace(path=_moved(entry.path, old, names[old], known, numbered, is_flat))
         for entry, old in zip(entries, _matches(entries, names))
     ]
 
 
-def _moved(path: _Path, old: str, new: str, known: Mapping[str, _Path], is_flat: bool) -> _Path:
+def _moved(
+    path: _Path, old: str, new: str, known: Mapping[str, _Path], numbered: Mapping[_Path, _Step], is_flat: bool
+) -> _Path:
     """Rewrite the steps that `old` names. Dots in `new` nest, unless the file is flat or the key had some."""
     old, new = old.removesuffix("."), new.removesuffix(".")
     if not old:
@@ -236,11 +244,13 @@ def _moved(path: _Path, old: str, new: str, known: Mapping[str, _Path], is_flat:
     parts = name.split(".")
     starts = [name + ".", name, *(".".join(parts[:count]) + "." for count in range(len(parts) - 1, 0, -1))]
     start = next((start for start in starts if start in known), "")
-    rest = name[len(start) :]
+    container, rest = known.get(start, ()), name[len(start) :]
     middle: _Path = (rest,) if rest and (is_flat or "." in _dotted((last,))) else tuple(filter(None, rest.split(".")))
-    if rest.isdecimal() and not isinstance(last, str):
-        middle = (last._replace(number=int(rest)) if isinstance(last, _Place) else int(rest),)
-    if not (moved := (*known.get(start, ()), *middle, *path[end:])):
+    # Digits become a step like the others in their container, or failing that like the one that they replace.
+    model = numbered.get(container, last if len(middle) == 1 else "")
+    if (digits := _dotted(middle[:1])).isdecimal() and not isinstance(model, str):
+        middle = (model._replace(number=int(digits)) if isinstance(model, _Place) else int(digits), *middle[1:])
+    if not (moved := (*container, *middle, *path[end:])):
         raise EinopsValueError(f"renaming {old!r} leaves an entry with no name")
     return moved
 
@@ -248,13 +258,21 @@ def _moved(path: _Path, old: str, new: str, known: Mapping[str, _Path], is_flat:
 class _Branch(dict[Any, Any]):
     """A container while it is filled, as opposed to an entry that is an empty dict."""
 
+    def __init__(self) -> None:
+        self._steps: set[_Step] = set()
+
+    def key_for(self, step: _Step) -> str | int:
+        """After a rename, steps of several kinds may lead to one key."""
+        self._steps.add(step)
+        return _key(step)
+
     def finished(self, *, is_root: bool = False) -> Any:
         """A list that has lost some of its items becomes a dict, so that the rest keep their numbers."""
         items = {key: value.finished() if isinstance(value, _Branch) else value for key, value in self.items()}
         for kind in () if is_root else ("list", "tuple"):
-            if set(places := [_Place(kind, number) for number in range(len(items))]) == items.keys():
-                return _EMPTY[kind](items[place] for place in places)
-        return {key.number if isinstance(key, _Place) else key: value for key, value in items.items()}
+            if self._steps == {_Place(kind, number) for number in range(len(items))}:
+                return _EMPTY[kind](items[number] for number in range(len(items)))
+        return items
 
 
 def _nested(values: Iterable[tuple[_Path, Any]]) -> dict[Any, Any]:
@@ -262,9 +280,9 @@ def _nested(values: Iterable[tuple[_Path, Any]]) -> dict[Any, Any]:
     for path, value in values:
         branch = root
         for step in path[:-1]:
-            branch = branch.setdefault(step, _Branch()) if isinstance(branch, _Branch) else branch
-        if not isinstance(branch, _Branch) or path[-1] in branch:
+            branch = branch.setdefault(branch.key_for(step), _Branch()) if isinstance(branch, _Branch) else branch
+        if not isinstance(branch, _Branch) or (key := branch.key_for(path[-1])) in branch:
             raise EinopsValueError(f"two entries would both be at {_dotted(path)!r}")
-        branch[path[-1]] = value
+        branch[key] = value
     result: dict[Any, Any] = root.finished(is_root=True)
     return result

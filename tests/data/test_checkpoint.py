@@ -115,6 +115,30 @@ def test_pick_and_rename(options, expected, path):
 
 
 @pytest.mark.parametrize(
+    ("rename", "expected"),
+    [
+        ({"new": "list.1"}, {"list": [{"w": 1}, {"w": 4}]}),
+        ({"new": "tuple.1"}, {"tuple": ({"x": 2}, {"w": 4})}),
+        ({"new": "dict.1"}, {"dict": {0: {"y": 3}, 1: {"w": 4}}}),
+        ({"new.w": "list.1.v"}, {"list": [{"w": 1}, {"v": 4}]}),
+        ({"list.0": "tuple.1"}, {"tuple": ({"x": 2}, {"w": 1})}),
+        ({"list": "dict"}, {"dict": {0: {"w": 1, "y": 3}}}),
+        ({"list": "tuple"}, {"tuple": {0: {"w": 1, "x": 2}}}),
+    ],
+)
+def test_a_number_names_one_place_in_any_container(rename, expected, path):
+    save({"list": [{"w": 1}], "tuple": ({"x": 2},), "dict": {0: {"y": 3}}, "new": {"w": 4}}, path)
+    assert {key: load(path, rename=rename)[key] for key in expected} == expected
+
+
+@pytest.mark.parametrize("other", [(2,), {0: 2}])
+def test_an_item_of_a_list_never_overwrites_another(other, path):
+    save({"a": [1], "b": other}, path)
+    with pytest.raises(einc.EinopsError, match=r"both be at 'b\.0'"):
+        load(path, rename={"a": "b"})
+
+
+@pytest.mark.parametrize(
     ("options", "names"),
     [
         ({}, ["head.w", "module.a.w", "module.ab"]),
