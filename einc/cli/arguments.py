@@ -17,6 +17,8 @@ _INTEGER = r"[-+]?[0-9][0-9_]{0,30}"
 
 _ALIASES = {"fp16": "f16", "fp32": "f32", "fp64": "f64", "bfloat": "bf16", "boolean": "bool"}
 
+#: Names that NumPy lacks, or has for a type twice as wide.
+_TORCH_NAMES = {"torch.float": "f32", "torch.int": "i32", "torch.cfloat": "c64"}
 
 #: For each option whose value people type as several words: what a further word looks like.
 _NUMBERS = r"[-\d\s,x()\[\]]*\d[-\d\s,x()\[\]]*"
@@ -51,7 +53,7 @@ def integers(text: str) -> Shape:
 
 def dtype(text: str) -> np.dtype[Any]:
     """The IR's names, which count bits (`f32`, `u8`), or NumPy's (`float32`, `uint8`, `>f4`)."""
-    name = re.sub(r"^(np|numpy|torch|jnp)\.", "", text.strip())
+    name = _TORCH_NAMES.get(text.strip()) or re.sub(r"^(np|numpy|torch|jnp)\.", "", text.strip())
     short = _ALIASES.get(name.lower(), name.lower())
     if short in DTYPES:
         return DTYPES[short].numpy

@@ -19,7 +19,7 @@ from ..api.explanation import size_text
 from ..api.files import map_npy, replacing
 from ..api.plans import Plan, takes
 from ..api.solved import Solved
-from ..errors import EinopsTypeError
+from ..errors import EinopsTypeError, EinopsValueError
 from ..runtime import progress
 from . import arguments as shared
 
@@ -34,6 +34,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if Path("-") in (arguments.input, arguments.output):
+        raise EinopsValueError('both files are mapped, so neither can be "-". Name a file.')
     op, x = shared.op_of(arguments), map_npy(arguments.input)
     if not takes(x, arguments.op):
         raise EinopsTypeError(f"{arguments.op} has no kernel for elements of type {x.dtype}")

@@ -33,6 +33,7 @@ def test_a_shape_typed_with_spaces_and_no_quotes(einc_command):
     [
         *((typed, "f32") for typed in ("f32", "float32", "FP32", "np.float32", "torch.float32", "Float32", "f4")),
         *[("bf16", "bf16"), ("bfloat16", "bf16"), ("half", "f16"), ("u8", "u8"), ("uint8", "u8"), ("c64", "c64")],
+        *[("torch.float", "f32"), ("torch.int", "i32"), ("torch.cfloat", "c64"), ("float", "f64"), ("int", "i64")],
     ],
 )
 def test_dtypes_as_people_type_them(typed, name, einc_command):

@@ -54,6 +54,13 @@ def test_the_output_may_be_the_input_or_a_link_to_it(einc_command):
     assert os.path.islink("link.npy") and os.stat("in.npy").st_mode & 0o777 == 0o640
 
 
+@pytest.mark.parametrize("files", [("in.npy", "-o", "-"), ("-", "-o", "out.npy")])
+def test_a_dash_is_not_taken_for_a_files_name(files, einc_command):
+    np.save("in.npy", X)
+    outcome = einc_command(*RUN[:2], *files)
+    assert outcome.status == 1 and "mapped" in outcome.err and os.listdir() == ["in.npy"]
+
+
 class LeavesATrace:
     def __reduce__(self):
         return os.mkdir, ("unpickled",)
