@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from math import inf
+from math import inf, isqrt
 from typing import TYPE_CHECKING, Any
 
 from ..errors import EinopsValueError, brief
 from ..locks import late
-from . import creation, direct, graph, movement, views
+from . import creation, direct, graph, joins, movement, views
 from .elementwise import apply, documented
 from .engines import recorder
 from .methods import Extremes, dimensions
+from .reductions import reduce
 from .replay import replayed, taping
 from .views import Dimensions
 
 if TYPE_CHECKING:
     from .tensor import Tensor
+
+#: `topk` sorts the whole of a line that has fewer elements than this for each one that it keeps.
+_SORTED_WHOLE = 32
 
 
 def filled(value: int) -> Callable[..., Tensor]:
@@ -73,7 +77,26 @@ def topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = 
     """The `k` greatest or least values of a dimension in order, and their positions."""
     if not x.ndim and k == 1:
         return sort(x, dim)
-    return _chosen(x, dim, movement.contiguous(views.narrow(argsort(x, dim, largest), dim, 0, k)))
+    axis, (k,) = views.axis_of(dim, x.ndim), views.integers([k])
+    if k < 1 or x.shape[axis] < _SORTED_WHOLE * k or x.is_complex():
+        return _chosen(x, dim, movement.contiguous(views.narrow(argsort(x, dim, largest), dim, 0, k)))
+    lines = views.movedim(graph.detach(x), axis, -1)
+    candidates = _candidates(lines, k, largest)
+    order = argsort(movement.gather(lines, candidates, x.ndim - 1), -1, largest)
+    indices = movement.gather(candidates, order[..., :k], x.ndim - 1)
+    return _chosen(x, dim, movement.contiguous(views.movedim(indices, -1, axis)))
+
+
+def _candidates(lines: Tensor, k: int, largest: bool) -> Tensor:
+    """Ascending positions that include each line's best `k`: the `k` blocks with the best extremes, and the tail."""
+    *batch, length = lines.shape
+    width = isqrt(length // k)
+    end, offsets = length - length % width, creation.iota([width], lines.device)
+    extreme = "max" if largest else "nanmin" if lines.is_floating_point() else "min"  # NaN is the greatest value
+    extremes = reduce(extreme, views.unflatten(lines[..., :end], -1, (end // width, width)), -1)
+    blocks = sort(argsort(extremes, -1, largest)[..., :k]).values
+    chosen = views.flatten(blocks[..., None] * width + offsets, -2)
+    return joins.concat([chosen, views.expand(offsets[: length - end] + end, *batch, -1)], -1)
 
 
 def _chosen(x: Tensor, dim: int, indices: Tensor) -> Extremes:

@@ -7,7 +7,7 @@ from math import prod
 from typing import TYPE_CHECKING, Any
 
 from ..errors import EinopsValueError
-from . import creation, graph, tensor, views
+from . import creation, graph, movement, tensor, views
 from .derivatives import rows
 from .engines import compute
 from .primitives import Contract, MatMul
@@ -27,6 +27,10 @@ def matmul(x: Tensor, other: Any) -> Tensor:
     if left.ndim > 2 and right.ndim == 2 and left.shape[-1] == right.shape[0]:  # one large product is faster
         flat = matmul(views.reshape(x, prod(left.shape[:-1]), left.shape[-1]), y)
         return views.view(flat, (*left.shape[:-1], right.shape[1]))
+    # The same the other way round, if transposing moves less than a gradient of `x` for each of the batch would.
+    is_shared = left.ndim == 2 and prod(right.shape[:-2]) > 1 and left.shape[1] == right.shape[-2]
+    if is_shared and right.shape[-1] * sum(left.shape) < left.size:
+        return movement.contiguous(matmul(y.mT, x.T).mT)
     result = compute(MatMul(), x, y)
     if edges := graph.edges_of((x, y)):
         saved = left.ndim == 1, right.ndim == 1, x if edges[1] else None, y if edges[0] else None

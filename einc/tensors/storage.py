@@ -5,7 +5,7 @@ of it. On the CPU that array also has the elements. Elsewhere it is a `Layout`, 
 """
 
 from collections.abc import Sequence
-from math import prod
+from math import gcd, prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -102,10 +102,11 @@ def overlaps_itself(shape: Sequence[int], strides: Sequence[int]) -> bool:
         covered += stride * (size - 1)
     else:
         return False
-    if not steps[0][0] or prod(shape) > sum(stride * (size - 1) for stride, size in steps) + 1:
+    unit = gcd(*(stride for stride, _ in steps))
+    if not steps[0][0] or prod(shape) > sum(stride * (size - 1) for stride, size in steps) // unit + 1:
         return True
     addresses = sum(np.ix_(*(np.arange(size) * stride for stride, size in steps)))  # interleaved, and maybe apart
-    return np.unique(addresses).size < prod(shape)
+    return not np.diff(np.sort(addresses, axis=None)).all()
 
 
 def repeats_addresses(array: Array) -> bool:

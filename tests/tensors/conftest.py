@@ -2,6 +2,7 @@ import pytest
 
 import einc
 from einc.runtime import registry
+from einc.tensors import cpu
 
 
 @pytest.fixture
@@ -18,3 +19,11 @@ def replays(request, monkeypatch):
         monkeypatch.setattr(registry.host(), "load", registry.reference().load)
     with einc.config(jit="always"):
         yield
+
+
+@pytest.fixture
+def sizes(monkeypatch):
+    """Those of the results that Python has computed."""
+    seen, wrap = [], cpu.wrap
+    monkeypatch.setattr(cpu, "wrap", lambda array: seen.append(array.size) or wrap(array))
+    return seen

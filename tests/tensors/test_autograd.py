@@ -313,3 +313,12 @@ def test_gradients_that_scatter_add_16_bit_floats_in_float32(every_jit_mode, dty
     table = einc.xp.zeros((2, 3), dtype=dtype).requires_grad_()
     table[einc.tensor([1] * 4096)].sum().backward()  # in 16 bits, the total would stop growing at 2048 or 256
     assert table.grad.tolist() == [[0] * 3, [4096] * 3]
+
+
+def test_a_matrix_times_a_batch_of_columns_makes_no_gradient_for_each(sizes):
+    rng = np.random.default_rng(0)
+    a, b, g = (rng.integers(-3, 4, shape).astype(float) for shape in [(7, 11), (3, 5, 11, 2), (3, 5, 7, 2)])
+    w, x = leaf(a), leaf(b)
+    (result := w @ x).backward(g)
+    assert max(sizes) <= b.size and result.is_contiguous() and result.tolist() == (a @ b).tolist()
+    assert w.grad.tolist() == (g @ b.mT).sum((0, 1)).tolist() and x.grad.tolist() == (a.T @ g).tolist()

@@ -8,7 +8,7 @@ import pytest
 
 import einc
 from einc.runtime import registry
-from einc.tensors import cpu, movement
+from einc.tensors import movement
 
 SHAPE = (3, 4, 2, 5)
 
@@ -197,14 +197,6 @@ def test_random_keys_that_are_located_in_memory(no_compiling, monkeypatch, seeds
     monkeypatch.setattr(movement, "_COST_TO_LOCATE", 0)
     for seed in seeds:
         check_key(seed)
-
-
-@pytest.fixture
-def sizes(monkeypatch):
-    """Those of the results that Python has computed."""
-    seen, wrap = [], cpu.wrap
-    monkeypatch.setattr(cpu, "wrap", lambda array: seen.append(array.size) or wrap(array))
-    return seen
 
 
 @pytest.mark.parametrize("text", ["x[i, :, j]", "x[0].T[i, j]", "x[::-1, 1, :-3][i, j]"])

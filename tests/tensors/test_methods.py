@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import einc
+from einc.ir import library
 from einc.runtime import dispatch, tiers
+from einc.tensors.storage import overlaps_itself
 
 from .expressions import EVERY, VIEWS, arrays, listed, namespace
 
@@ -203,3 +205,24 @@ def test_only_operators_defer_to_the_other_operand(no_compiling):
 def test_forced_kernels_find_the_positions_of_a_mask(kernels):
     mask, before = einc.tensor([False, True, True]), einc.stats().launches
     assert mask.nonzero(as_tuple=True)[0].tolist() == [1, 2] and einc.stats().launches > before
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "uint8", "bool"])
+@pytest.mark.parametrize("largest", [True, False])
+def test_topk_of_long_lines_sorts_only_a_part(no_compiling, monkeypatch, dtype, largest):
+    rng, sizes, argsort = np.random.default_rng(0), [], library.FUNCTIONS["argsort"]
+    monkeypatch.setitem(library.FUNCTIONS, "argsort", lambda x, **more: sizes.append(x.size) or argsort(x, **more))
+    array = rng.integers(0, 200, (307, 6)).astype("f4")
+    array[rng.random(array.shape) < [0, 0.005, 0.5, 0.99, 1, 0]], array[-2:, -1] = np.nan, (-1, 255)
+    x = einc.tensor(array).to(dtype)
+    for k in (1, 5, 9):
+        values, indices = x.sort(0, largest)
+        sizes.clear()
+        found = x.topk(k, 0, largest)
+        assert max(sizes) < x.size / 4 and found.indices.is_contiguous()
+        assert found.indices.equal(indices[:k]) and found.values.allclose(values[:k], 0, 0, equal_nan=True)
+
+
+def test_overlapping_windows_are_known_without_listing_their_addresses():
+    assert overlaps_itself((1 << 50, 8), (16, 4))
+    assert not overlaps_itself((3, 3), (8, 12)) and overlaps_itself((4, 3), (8, 12))
