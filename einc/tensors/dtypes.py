@@ -32,11 +32,11 @@ _BY_RANK = tuple(DEFAULTS.values())
 
 
 def as_dtype(dtype: Any) -> NumpyType:
-    """From a NumPy or torch dtype, a name, or a Python number type."""
+    """From a NumPy or torch dtype, a name, or a Python number type, which has 64 bits as in NumPy and PyTorch."""
     if isinstance(dtype, np.dtype):
         return _own(dtype)
-    if isinstance(dtype, type) and dtype in DEFAULTS:
-        return DEFAULTS[dtype].numpy
+    if dtype is int:  # NumPy's depends on the platform
+        return I64.numpy
     return _own(numpy_dtype(str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else dtype))
 
 

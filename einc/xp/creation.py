@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import EinopsTypeError, EinopsValueError, brief
 from ..interop.pytorch import is_tensor
-from ..ir.types import C128, F64, I64
+from ..ir.types import C128, F32, F64, I64
 from ..tensors import Tensor, creation, graph, joins, movement, views
 from ..tensors.creation import as_tensor
 from ..tensors.dtypes import DEFAULTS, as_dtype, element_type, is_inexact
@@ -84,8 +84,8 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> T
 def full(shape: Shape, fill_value: Any, *, dtype: Any = None, device: Any = None) -> Tensor:
     """One number everywhere."""
     shape = views.several(shape)
-    if (kind := fill_value.__class__) in DEFAULTS:
-        return creation.full(shape, fill_value, kind if dtype is None else dtype, device)
+    if default := DEFAULTS.get(fill_value.__class__):
+        return creation.full(shape, fill_value, default.numpy if dtype is None else dtype, device)
     value = fill_value if is_number(fill_value) else as_tensor(fill_value)
     dtype = result_type(value) if dtype is None else dtype
     if isinstance(value, Tensor) and graph.edges_of([value]):
@@ -96,13 +96,13 @@ def full(shape: Shape, fill_value: Any, *, dtype: Any = None, device: Any = None
 @replayed
 def zeros(shape: Shape, *, dtype: Any = None, device: Any = None) -> Tensor:
     """Zeros, by default of float32."""
-    return creation.full(views.several(shape), 0, float if dtype is None else dtype, device)
+    return creation.full(views.several(shape), 0, F32.numpy if dtype is None else dtype, device)
 
 
 @replayed
 def ones(shape: Shape, *, dtype: Any = None, device: Any = None) -> Tensor:
     """Ones, by default of float32."""
-    return creation.full(views.several(shape), 1, float if dtype is None else dtype, device)
+    return creation.full(views.several(shape), 1, F32.numpy if dtype is None else dtype, device)
 
 
 @replayed
@@ -147,7 +147,7 @@ def arange(start: Any, /, stop: Any = None, step: Any = 1, *, dtype: Any = None,
     if not stride or not (is_exact or all(map(math.isfinite, (*numbers, (end - first) / stride)))):
         raise EinopsValueError(f"arange cannot go from {first} to {end} in steps of {stride}")
     length = max(-((first - end) // stride) if is_exact else math.ceil((end - first) / stride), 0)
-    dtype = as_dtype((int if is_exact else float) if dtype is None else dtype)
+    dtype = as_dtype((I64 if is_exact else F32).numpy if dtype is None else dtype)
     if length and dtype.kind in "iu":
         limits, last = iinfo(dtype), first + (length - 1) * stride
         if not all(limits.min <= int(x) <= limits.max for x in (first, last)):
@@ -198,7 +198,7 @@ def _diagonal(k: int, shape: tuple[int, ...]) -> int:
 @replayed
 def eye(n_rows: int, n_cols: int | None = None, /, *, k: int = 0, dtype: Any = None, device: Any = None) -> Tensor:
     """Ones on the diagonal that lies `k` above the main one, and zeros elsewhere."""
-    one = creation.number(1, as_dtype(float if dtype is None else dtype))
+    one = creation.number(1, as_dtype(F32.numpy if dtype is None else dtype))
     shape = creation.checked_shape((n_rows, n_rows if n_cols is None else n_cols), one.itemsize)
     diagonal = creation.number(_diagonal(k, shape), I64.numpy)
     return compute(Band("equal", shape), one, diagonal, engine=engine_for(device))

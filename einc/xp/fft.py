@@ -10,6 +10,7 @@ from typing import Any
 
 from ..errors import EinopsTypeError, EinopsValueError
 from ..ir.library import FFT_NORMS
+from ..ir.types import F32
 from ..tensors import Tensor, creation, graph, joins, movement, views
 from ..tensors.creation import as_tensor, iota
 from ..tensors.derivatives import rows
@@ -187,7 +188,7 @@ def irfftn(
 
 
 def _frequencies(cycles: Tensor, span: Any, dtype: Any) -> Tensor:
-    if element_type(dtype := as_dtype(float if dtype is None else dtype)).kind != "float":
+    if element_type(dtype := as_dtype(F32.numpy if dtype is None else dtype)).kind != "float":
         raise EinopsTypeError(f"frequencies are real floats, not {dtype}")
     return movement.cast(cycles.double() / span, dtype)
 

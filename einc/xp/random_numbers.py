@@ -5,6 +5,7 @@ from typing import Any
 
 from ..errors import EinopsError, EinopsTypeError
 from ..ir import library
+from ..ir.types import F32
 from ..tensors import Tensor, creation, engines, views
 from ..tensors.dtypes import as_dtype, element_type, working
 from ..tensors.primitives import Draw
@@ -34,7 +35,7 @@ def _draw(function: str, size: tuple[Any, ...], dtype: Any) -> Tensor:
 @replayed
 def rand(*size: Any, dtype: Any = None, device: Any = None, requires_grad: bool = False) -> Tensor:
     """Uniform numbers from 0 up to but not including 1, by default of float32: `rand(2, 3)` or `rand((2, 3))`."""
-    dtype = as_dtype(float if dtype is None else dtype)
+    dtype = as_dtype(F32.numpy if dtype is None else dtype)
     values = _draw("rand", size, dtype)
     if dtype != values.dtype:  # rounding to the nearest would sometimes give 1
         spacing = finfo(dtype).eps / 2
@@ -45,5 +46,5 @@ def rand(*size: Any, dtype: Any = None, device: Any = None, requires_grad: bool 
 @replayed
 def randn(*size: Any, dtype: Any = None, device: Any = None, requires_grad: bool = False) -> Tensor:
     """Normal numbers with mean 0 and variance 1, by default of float32: `randn(2, 3)` or `randn((2, 3))`."""
-    dtype = as_dtype(float if dtype is None else dtype)
+    dtype = as_dtype(F32.numpy if dtype is None else dtype)
     return _draw("randn", size, dtype).to(dtype=dtype, device=device).requires_grad_(requires_grad)

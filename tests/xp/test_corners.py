@@ -302,3 +302,17 @@ def test_joins_give_c_order_from_any_layout(mode):
             found = eval(f"xp.{text}", {"xp": xp, "a": a})
         assert np.array_equal(found, eval(f"np.{text}")) and found.is_contiguous(), text
         assert not np.shares_memory(found.numpy(), a), text
+
+
+@pytest.mark.parametrize("kind", [bool, int, float, complex])
+def test_a_python_type_is_numpys_dtype(kind):
+    x = xp.asarray([0.1], dtype=xp.float64)
+    made = [
+        x.to(kind),
+        xp.astype(x, kind),
+        xp.zeros(2, dtype=kind),
+        xp.full(2, 1, dtype=kind),
+        xp.asarray(1, dtype=kind),
+    ]
+    assert {y.dtype for y in made} == {np.dtype(kind)}
+    assert xp.full(2, kind(1)).dtype == xp.asarray(kind(1)).dtype
