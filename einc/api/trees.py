@@ -48,8 +48,13 @@ def unflatten(tree: Tree, leaves: Sequence[Any] | Iterator[Any]) -> Any:
         return tuple(items)
     make: Any = kind
     if issubclass(kind, dict):
-        return make(zip(keys, items))
-    return None if tree == _NOTHING else make(*items) if hasattr(kind, "_fields") else make(items)
+        return make(dict(zip(keys, items)))  # a Counter would count pairs
+    if tree == _NOTHING:
+        return None
+    try:
+        return make(*items) if hasattr(kind, "_fields") else make(items)
+    except TypeError:  # it cannot hold these leaves, as a torch.Size holds only integers
+        return tuple(items) if issubclass(kind, tuple) else items
 
 
 def paths(tree: Tree, root: str = "") -> list[str]:
