@@ -113,7 +113,7 @@ def load(
             entries = _renamed(entries if pick is None else _picked(entries, picked), rename, is_flat)
             return _nested((entry.path, _read(path, file, entry)) for entry in entries)
     except SafetensorError as error:
-        reason = "It looks like torch.save's pickle, which einc never loads." if is_pickle else str(error)
+        reason = "It looks like .npz or torch.save's pickle, which einc never loads." if is_pickle else str(error)
         raise EinopsError(f"{path} is damaged, or not a safetensors file. {reason}") from None
 
 

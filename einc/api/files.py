@@ -22,6 +22,8 @@ def path_from(path: str | os.PathLike[str]) -> Path:
         raise EinopsTypeError(f"expected a file's path, not {type(path).__name__}") from None
     if "\0" in str(found):
         raise EinopsValueError("a path cannot hold a null character")
+    if os.fspath(path).endswith(("/", os.sep)):  # Path drops it, and a file would get the folder's name
+        raise EinopsValueError(f"{path} is a folder. Add the name of a file.")
     return found
 
 

@@ -3,10 +3,9 @@
 import argparse
 import json
 import sys
-from pathlib import Path
 
 from ..api.explanation import READABLE_STAGES, Explanation
-from ..api.files import replacing
+from ..api.files import path_from, replacing
 from ..api.page.markup import document
 from . import arguments as shared
 from .terminal import print_code, print_rows
@@ -36,7 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
         if arguments.html in _STANDARD_OUTPUT:
             sys.stdout.buffer.write(page.encode())
             return
-        with replacing(Path(arguments.html)) as partial:
+        with replacing(path_from(arguments.html)) as partial:
             partial.write_text(page, encoding="utf-8")
     if arguments.json:
         print(json.dumps(explanation._facts() | {"stages": texts}, indent=2))

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from ..api.explanation import size_text
-from ..api.files import map_npy, replacing
+from ..api.files import map_npy, path_from, replacing
 from ..api.plans import Plan, takes
 from ..api.solved import Solved
 from ..errors import EinopsTypeError, EinopsValueError
@@ -30,19 +30,20 @@ _QUIET_SECONDS = 0.5
 def configure(parser: argparse.ArgumentParser) -> None:
     shared.add_pattern(parser)
     parser.add_argument("input", type=Path, metavar="IN.npy")
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT.npy", help="may be the input")
+    parser.add_argument("-o", "--output", required=True, metavar="OUT.npy", help="may be the input")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if Path("-") in (arguments.input, arguments.output):
+    output = path_from(arguments.output)
+    if Path("-") in (arguments.input, output):
         raise EinopsValueError('both files are mapped, so neither can be "-". Name a file.')
     op, x = shared.op_of(arguments), map_npy(arguments.input)
     if not takes(x, arguments.op):
         raise EinopsTypeError(f"{arguments.op} has no kernel for elements of type {x.dtype}")
     solved = op._solve_shape(x, x.shape)
-    with _signals_as_interrupts(), replacing(arguments.output) as partial:
+    with _signals_as_interrupts(), replacing(output) as partial:
         out = _map_output(partial, solved, x.dtype)
-        with _progress_bar(arguments.output.name) as show, progress.watching(show):
+        with _progress_bar(output.name) as show, progress.watching(show):
             op(x, out=out)
         out.flush()
         del out

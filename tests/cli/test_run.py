@@ -11,6 +11,7 @@ import einops
 import numpy as np
 import pytest
 
+import einc
 from einc.api.ops import Op
 from einc.backends.cpu import launch
 from einc.cli import run
@@ -152,3 +153,14 @@ def test_a_result_that_has_no_room_is_refused(free, words, einc_command, monkeyp
     np.save("in.npy", X.astype("uint8"))
     einc_command(*RUN).assert_refused(f"out.npy: {words}")
     assert os.listdir() == ["in.npy"]
+
+
+def test_no_file_takes_the_name_of_a_folder(tmp_path, einc_command):
+    x, folder = np.ones(2), f"{tmp_path}/new/"
+    np.save(tmp_path / "x.npy", x)
+    for write in einc.compile("a -> a 2", "repeat").lower(x).save, lambda path: einc.checkpoint.save({"x": x}, path):
+        with pytest.raises(einc.EinopsError, match="is a folder"):
+            write(folder)
+    assert "is a folder" in einc_command("run", "a -> a", f"{tmp_path}/x.npy", "-o", folder).err
+    assert "is a folder" in einc_command("explain", "a -> a", "--shape", "2", "--html", folder).err
+    assert [path.name for path in tmp_path.iterdir()] == ["x.npy"]
