@@ -1,6 +1,7 @@
 """Every example in the README, the docs and the docstrings runs, and prints what it shows.
 
 A `console` block is run by the shell in an empty folder, and `--regenerate` rewrites its output.
+The examples for a GPU run on the CPU where there is none. `test_tour` has those that change einc itself.
 Commands that install or test the project, or need a GPU, belong in `sh` blocks, which are not run.
 """
 
@@ -43,6 +44,13 @@ def test_python_examples(path, tmp_path, monkeypatch):
             )
             assert not doctest.DocTestRunner(verbose=False).run(test, clear_globs=False).failed
             names = test.globs
+
+
+def test_gpu_examples():
+    torch = pytest.importorskip("torch")
+    device = '"cuda"' if torch.cuda.is_available() else '"cpu"'
+    for block in re.findall(r"(?ms)^```py\n(.*?)^```", (ROOT / "docs/cuda.md").read_text(encoding="utf-8")):
+        exec(block.replace('"cuda"', device), {"einc": einc, "torch": torch})
 
 
 @having("```console", PAGES)
