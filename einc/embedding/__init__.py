@@ -4,9 +4,10 @@ routine     a tensor program with the nesting of its arguments and results: all 
 rewriting   a user's own passes over it
 saved       its file format
 compiled    the callable, which checks `arguments` and hands them to `host`, `device` or `plugin`
+overlaps    which of them may share memory, for `jit` too
 lending     other kinds of array, for `host` and `device`
 native      the program with no Python behind it, as a C function
 export      its files for other compilers, with a C `header`
 
-All but `routine` are imported at their first use.
+All but `routine` and `overlaps` are imported at their first use.
 """

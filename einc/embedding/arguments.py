@@ -1,6 +1,6 @@
 """A kernel trusts its pointers, so every argument is checked against the buffer that it stands for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -119,7 +119,7 @@ def check_changeable(is_writable: bool, overlaps: bool, label: str) -> None:
         raise EinopsValueError(f"{label} is changed in place, and it {fault}")
 
 
-def element_type(buffer: Buffer, given: list[np.dtype[Any]]) -> np.dtype[Any]:
+def element_type(buffer: Buffer, given: Iterable[np.dtype[Any]]) -> np.dtype[Any]:
     """NumPy's type for a buffer. An opaque one was only moved, so it has that of the argument that it came from."""
     dtype = buffer.type.dtype
     if dtype.kind == "bits":

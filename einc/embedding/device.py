@@ -17,6 +17,7 @@ from ..runtime.devices import CudaError, DeviceView, Memory, cuda
 from ..runtime.queues import Queue, copying, table_of
 from . import arguments
 from .lending import is_gpu_tensor, run_on_gpu_tensors
+from .overlaps import crowded
 from .routine import Routine
 
 
@@ -42,9 +43,10 @@ class DeviceRunner:
         changed = [pieces[0] for pieces, buffer in zip(given, program.inputs) if routine.is_changed(buffer)]
         queue, *others = _queues([x for pieces in given for x, _, _ in pieces], [x for x, _, _ in changed])
         views = [[_checked_view(queue, *piece) for piece in pieces] for pieces in given]
+        near = _crowded([view for pieces in views for view in pieces if view]) if changed else []
         for x, _, label in changed:
             view = queue.view(x)
-            sharing = sum(bool(other and view.may_overlap(other)) for pieces in views for other in pieces)
+            sharing = sum(map(view.may_overlap, near))
             arguments.check_changeable(view.writable, sharing > 1 or view.may_overlap_itself, label)
         with queue, ExitStack() as stack:
             for other in others:
@@ -60,7 +62,7 @@ class DeviceRunner:
             addresses += [
                 queue.view(fresh[x.name]).address if x.name in fresh else queue.scratch(x.type.nbytes or 1)
                 for x in program.outputs
-                if x not in program.inputs
+                if not routine.is_changed(x)
             ]
             executable.run(addresses, queue.stream, queue.scratch)
             for buffer, pieces, seen in zip(program.inputs, placed, views):
@@ -97,6 +99,10 @@ class DeviceRunner:
 
 def _is_on_host(x: Any) -> bool:
     return isinstance(x, (np.ndarray, np.generic))
+
+
+def _crowded(views: Sequence[DeviceView]) -> list[DeviceView]:
+    return [views[n] for n in crowded((x.address + x.span[0], x.address + x.span[1]) for x in views)]
 
 
 def _queues(given: Sequence[Any], changed: Sequence[Any]) -> list[Queue]:

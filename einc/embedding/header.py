@@ -38,8 +38,7 @@ def header_for(routine: Routine, title: str, symbol: str, code: ObjectFile) -> s
     returned = dict(zip(routine.program.outputs, paths(routine.results, "result")))
     labels = [*routine.labels, *(returned[output] for output in outputs)]
     rows = [
-        f"  {name:<5} {_layout(buffer)}: {label}"
-        + ", changed in place" * (buffer in inputs and routine.is_changed(buffer))
+        f"  {name:<5} {_layout(buffer)}: {label}" + ", changed in place" * routine.is_changed(buffer)
         for name, buffer, label in zip(names, routine.parameters, labels)
     ]
     needs = f"It needs {code.triple} and a CPU with the instructions of {code.cpu}"
@@ -55,7 +54,7 @@ def header_for(routine: Routine, title: str, symbol: str, code: ObjectFile) -> s
         *textwrap.wrap(f"{needs} To export for another CPU, set EINC_CPU.", 100, break_on_hyphens=False),
     ]
     parameters = [
-        _declared(name, buffer, routine.is_changed(buffer)) for name, buffer in zip(names, routine.parameters)
+        _declared(name, buffer, buffer in routine.program.outputs) for name, buffer in zip(names, routine.parameters)
     ]
     lines = [
         "/*",

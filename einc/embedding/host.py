@@ -17,6 +17,7 @@ from ..runtime.host_program import HostProgram
 from ..runtime.tiers import jit_mode
 from . import arguments
 from .lending import is_foreign, run_on_lent
+from .overlaps import crowded, range_of
 from .routine import Routine, by_position
 
 #: Whether strided arrays share a byte is a hard problem. Past this many steps of search, they are taken to.
@@ -39,8 +40,9 @@ class Inputs:
             if routine.is_changed(buffer):
                 self._changed.append((self._given[-1], array, label))
         self.storage += routine.constants
+        near = [self._given[n] for n in crowded(map(range_of, self._given))] if self._changed else []
         for x, _, label in self._changed:
-            sharing = sum(np.may_share_memory(x, other, _OVERLAP_WORK) for other in self._given)  # type: ignore[arg-type]
+            sharing = sum(np.may_share_memory(x, other, _OVERLAP_WORK) for other in near)  # type: ignore[arg-type]
             overlaps = sharing > 1 or may_overlap_itself(x.shape, x.strides, x.itemsize)
             arguments.check_changeable(x.flags.writeable, overlaps, label)
 
@@ -61,7 +63,7 @@ class Inputs:
         return copy
 
     def empty(self, buffer: Buffer) -> Array:
-        shape, dtype = buffer.type.shape, arguments.element_type(buffer, [x.dtype for x in self._given])
+        shape, dtype = buffer.type.shape, arguments.element_type(buffer, (x.dtype for x in self._given))
         if not buffer.type.size or buffer.strides == dense_strides(shape, dtype.itemsize):
             return allocate(shape, dtype)
         low, high = buffer.span
@@ -78,7 +80,7 @@ class HostRunner:
 
     def __init__(self, routine: Routine, program: KernelProgram) -> None:
         self._routine, self._program = routine, HostProgram(program)
-        self._fresh = [output for output in program.outputs if output not in program.inputs]
+        self._fresh = program.fresh_outputs
         #: It takes plain arrays by position, and returns one fresh array of a type that NumPy knows.
         self._is_plain = (
             routine.arguments == by_position(len(routine.inputs))

@@ -42,9 +42,9 @@ class PluginRunner:
         results = self._checked(self._run(*inputs, *routine.constants))
         for number in self._copied:
             results[number] = adapter_for(results[number]).dense(results[number], copy=True)
-        for number, output in enumerate(program.outputs):
-            if output in program.inputs:
-                results[number] = deliver(results[number], leaves[program.inputs.index(output)])
+        for x, buffer in zip(leaves, program.inputs):
+            if (change := routine.changes.get(buffer.name)) is not None:
+                results[change] = deliver(results[change], x)
         return results
 
     def _checked(self, results: Any) -> list[Any]:
@@ -57,7 +57,7 @@ class PluginRunner:
 def _to_copy(routine: Routine) -> list[int]:
     """The results that need memory of their own, and that a backend, which sees no outputs, may give as views."""
     program = routine.program
-    if any(map(routine.is_changed, program.inputs)):
+    if routine.changes:
         return list(range(len(program.results)))
     bases = [base_of(result) for result in program.results[: len(program.outputs)]]
     return [n for n, base in enumerate(bases) if isinstance(base.op, Input) or base in bases[:n]]

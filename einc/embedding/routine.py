@@ -65,14 +65,20 @@ class Routine:
         """How many results the caller gets."""
         return len(paths(self.results))
 
-    def is_changed(self, buffer: Buffer) -> bool:
-        return buffer in self.program.outputs
+    @cached_property
+    def changes(self) -> dict[str, int]:
+        """For the name of each input that changes in place, the number of the result that is its new value."""
+        inputs = set(self.program.inputs)
+        return {output.name: n for n, output in enumerate(self.program.outputs) if output in inputs}
 
-    @property
+    def is_changed(self, buffer: Buffer) -> bool:
+        return buffer.name in self.changes
+
+    @cached_property
     def parameters(self) -> tuple[Buffer, ...]:
         """The arrays of a native entry, for a routine that is `stored`: the caller's inputs, and then the results."""
         outputs = self.program.outputs[: self.returned]
-        return self.inputs + tuple(output for output in outputs if output not in self.inputs)
+        return self.inputs + tuple(output for output in outputs if not self.is_changed(output))
 
     @property
     def pure(self) -> TensorProgram:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..api.trees import unflatten
+from ..embedding.overlaps import crowded, range_of
 from ..ir.memory import Array
 from ..passes.pipeline import optimize
 from ..runtime import registry
@@ -70,7 +71,8 @@ class Call:
     def overlaps(self, arguments: Sequence[Tensor]) -> bool:
         """Whether a changed argument shares memory with another input. The trace took them to be apart."""
         inputs = [*arguments, *self.trace.captured]
-        pairs = ((inputs[n], other) for n in self.trace.changed for k, other in enumerate(inputs) if k != n)
+        near = crowded(range_of(x._array) for x in inputs)
+        pairs = ((inputs[n], inputs[k]) for n in near.intersection(self.trace.changed) for k in near if k != n)
         return any(x.device == other.device and np.may_share_memory(x._array, other._array) for x, other in pairs)
 
 
