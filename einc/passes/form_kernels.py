@@ -33,7 +33,8 @@ def form_kernels(program: TensorProgram, align: int = 1) -> KernelProgram:
 
     The buffers that this adds are fresh allocations, which the target aligns to `align`.
     """
-    overwritten = [output for output in program.outputs if output in program.inputs]
+    inputs = set(program.inputs)
+    overwritten = [output for output in program.outputs if output in inputs]
     while True:
         former = _Former(program, align, overwritten)
         formed = without_copies_of_temporaries(former.run())
@@ -49,15 +50,20 @@ def form_kernels(program: TensorProgram, align: int = 1) -> KernelProgram:
 class _Former:
     def __init__(self, program: TensorProgram, align: int, overwritten: Sequence[Buffer]) -> None:
         """The inputs in `overwritten` get twins. Any other that changes does so by a copy, after everything else."""
-        self.program, self.align = program, align
+        self.align = align
         self.values = values = program.values()
         computed = [value for value in values if not isinstance(value.op, Input)]
         #: The number that the tensor level prints for each value. A temporary is named after it.
         self.number = {value: n for n, value in enumerate(computed)}
-        self.turn: dict[Value, float] = {value: n for n, value in enumerate(changes_last(program, computed))}
+        self.turn: dict[Value, float] = dict(self.number)
         self.uses = Counter([*program.results, *(operand for value in values for operand in value.operands)])
         self.places = {value: Place(value.op.buffer) for value in values if isinstance(value.op, Input)}
         self.inputs = set(program.inputs)
+        if not self.inputs.isdisjoint(program.outputs):  # a copy of an input needs a turn before that input changes
+            results = tuple(self.copy_of(x) if isinstance(x.op, Input) else x for x in program.results)
+            program = replace(program, results=results)
+            self.turn = {value: n for n, value in enumerate(changes_last(program))}
+        self.program = program
         self.names = {buffer.name for buffer in (*program.inputs, *program.outputs)}
         self.repeats: Counter[str] = Counter()
         self.twins = {self.fresh_name(buffer.name): buffer.name for buffer in overwritten}
@@ -108,7 +114,6 @@ class _Former:
 
     def deliver(self, result: Value, place: Place) -> None:
         if place.layout in self.inputs:
-            result = self.copy_of(result) if isinstance(result.op, Input) else result
             self.store(result, "its output is still being read")
         self.place(result if self.fits(result, place) else self.copy_of(result, len(self.turn)), place)
 

@@ -14,17 +14,21 @@ from dataclasses import replace
 from ..ir.kernels import Kernel, KernelProgram, LibraryCall, Load, Step, buffers_of
 from ..ir.tensors import Input, Reshape, Scatter, TensorProgram, Update, Value
 
+#: The library functions that take any elements. Another may refuse them, and no input may have changed by then.
+_NEVER_REFUSE = {"sort", "argsort", "searchsorted", "isin", "fft", "ifft", "rfft", "irfft"}
 
-def changes_last(program: TensorProgram, values: Sequence[Value]) -> list[Value]:
-    """The values in an order that puts off each change of an input, so that checks and other readers come first."""
-    late: set[Value] = set()
+
+def changes_last(program: TensorProgram) -> list[Value]:
+    """The computed values, with each change of an input put off, so that checks and other readers come first."""
+    values = [value for value in program.values() if not isinstance(value.op, Input)]
+    inputs, late = set(program.inputs), set[Value]()
     for value, output in zip(program.results, program.outputs):
-        while output in program.inputs and not isinstance(value.op, Input):
+        while output in inputs and not isinstance(value.op, Input):
             late.add(value)
             if not isinstance(value.op, (Update, Scatter, Reshape)):
                 break
             value = value.operands[0]
-    for value in values if late else ():
+    for value in values:
         if not late.isdisjoint(value.operands):
             late.add(value)
     return sorted(values, key=late.__contains__)
@@ -55,14 +59,15 @@ class Uses:
             for names, turns in zip(buffers_of(step), (self.reads, self.writes)):
                 for name in names:
                     turns[name].append(n)
-        self._last_call = max((n for n, step in enumerate(steps) if isinstance(step, LibraryCall)), default=-1)
+        calls = [n for n, x in enumerate(steps) if isinstance(x, LibraryCall) and x.function not in _NEVER_REFUSE]
+        self._last_check = max(calls, default=-1)
 
     def can_replace(self, new: str, old: str, *, is_input: bool) -> bool:
         """Whether nothing reads `old` once `new` has come to differ from it. An input must also survive any error."""
         first = next((n for n in self.writes[new] if _copied(self.steps[n]) != old), None)
         if first is None:
             return True
-        last_need = max([*self.reads[old][-1:], self._last_call if is_input else -1])
+        last_need = max([*self.reads[old][-1:], self._last_check if is_input else -1])
         return last_need <= first and reads_only_its_own(self.steps[first], old)
 
 

@@ -49,6 +49,8 @@ class Tracer:
         self.captured: list[Tensor] = []
         #: Values that nothing reads, and that raise if a position is out of bounds.
         self.checks: list[Value] = []
+        #: The storages that have changed, in the order of their last writes.
+        self.written: dict[Storage, None] = {}
         self._captures: dict[tuple[object, ...], Value] = {}
         self._watched: dict[tuple[object, ...], Capture] = {}
         self._excerpts: dict[Storage, Excerpt] = {}
@@ -123,6 +125,7 @@ class Tracer:
         if storage.engine is not self:
             raise _escaped()
         storage.value = strides.write(storage.value, storage.base, _window(target._array, storage), value)
+        self.written[storage] = self.written.pop(storage, None)
 
     def _capture(self, x: Tensor) -> Value:
         if self._watches_autograd and x.requires_grad and graph.is_recording.get():

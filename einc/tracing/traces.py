@@ -2,7 +2,7 @@
 
 import gc
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from ..ir.index import fresh_variables
 from ..ir.memory import address_of
 from ..ir.tensors import TensorProgram, Value
 from ..ir.types import Buffer, Shape
+from ..passes.merge_duplicates import merge_duplicates
 from ..tensors import Tensor, engines
 from .arguments import Argument, Static
 from .arrays import TracedArray
@@ -42,7 +43,7 @@ class Trace:
     #: bounds checks, and then the new contents of the arguments that are changed.
     program: TensorProgram
     captured: Sequence[Tensor]
-    #: The numbers of the arguments that the function changes in place.
+    #: The numbers of the arguments that the function changes in place. Its own order spares the most copies.
     changed: Sequence[int]
     #: The function's result, taken apart.
     leaves: Sequence[Computed | Viewed | Static]
@@ -83,20 +84,26 @@ def trace(
         engines.recorder.reset(token)
         tracer.is_open = False
 
-    results += tracer.checks
+    results += _distinct(tracer.checks)
     taken = [buffer.name for buffer in tracer.inputs]
     fresh = fresh_variables(["out"] * len(results), [0] * len(results), taken)
     outputs = [Buffer.dense(variable.name, result.type) for variable, result in zip(fresh, results)]
-    changed = [n for n, x in enumerate(arguments) if x._storage.version]
+    numbers = {x._storage: n for n, x in enumerate(arguments)}
+    changed = [numbers[storage] for storage in tracer.written if storage in numbers]
     for n in changed:
         storage = arguments[n]._storage
         assert isinstance(storage, TracedStorage)
         results.append(storage.value)
         outputs.append(tracer.inputs[n])
     program = TensorProgram(tuple(tracer.inputs), tuple(results), tuple(outputs))
-    storages = [x._storage for x in arguments]
-    returns_views = all(isinstance(x, Tensor) and x._storage in storages for x in returned)
+    returns_views = all(isinstance(x, Tensor) and x._storage in numbers for x in returned)
     return Trace(program, tracer.captured, changed, sources, result_tree, returns_views)
+
+
+def _distinct(checks: Sequence[Value]) -> Iterable[Value]:
+    """`x[n] += 1` checks its position twice, and each check that stays is a result, which costs a kernel."""
+    merged = merge_duplicates(TensorProgram((), tuple(checks))).results
+    return dict(zip(merged, checks)).values()
 
 
 def _stand_in(tracer: Tracer, leaf: Argument | Static, name: str) -> Any:

@@ -63,10 +63,28 @@ def snapshot(x, y, n):
     return [old + x]
 
 
+def step_and_clear(x, y, n):
+    y -= 0.25 * x
+    x.zero_()
+
+
+def keep_previous(x, y, n):
+    old = y.clone()
+    y[...] = x
+    x *= 2
+    return [old]
+
+
+def write_and_rank(x, y, n):
+    x[n] = y[0]
+    return [xp.argsort(x @ y[1])]
+
+
 @pytest.mark.parametrize(
     ("function", "whole_temporaries"),
     [
         *((function, 0) for function in (momentum, read_before_and_after, rows, cache, accumulate, recurrence)),
+        *((function, 0) for function in (step_and_clear, keep_previous, write_and_rank)),
         *((function, 1) for function in (swap, transpose, snapshot)),
     ],
 )
@@ -90,6 +108,18 @@ def test_a_position_out_of_bounds_changes_no_argument(late, every_jit_mode):
     with pytest.raises(IndexError):
         function(einc.from_numpy(x), einc.from_numpy(y), SIDE)
     np.testing.assert_array_equal([x, y], arguments()[:2])
+
+
+def test_a_matrix_that_a_library_refuses_changes_no_argument():
+    x = np.ones((2, 2))
+    with pytest.raises(np.linalg.LinAlgError):
+        einc.jit(lambda x: xp.linalg.inv(x.mul_(2)))(einc.from_numpy(x))
+    assert (x == 1).all()
+
+
+def test_a_position_is_checked_once():
+    program = from_text(einc.jit(accumulate).lower(*arguments()).text("kernel"))
+    assert len(program.fresh_outputs) == 1
 
 
 def test_a_scatter_along_an_axis_with_no_stride_reads_the_old_elements(every_jit_mode):
