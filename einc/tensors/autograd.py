@@ -145,7 +145,7 @@ def _add_to_leaves(root: Node, seed: Tensor, device: str | None, keeps: bool) ->
     taken: set[Any] = set()
     with _adding[0]:
         for node, owner in owners.items():
-            if owner is not None and owner._node is node and node in gradients:
+            if owner is not None and isinstance(owner._node, Leaf) and node in gradients:
                 _collect(owner, gradients[node], taken)
 
 

@@ -8,9 +8,9 @@ from math import inf, prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import EinopsTypeError, EinopsValueError, brief
-from ..ir.types import Shape
+from ..ir.types import F64, Shape
 from . import creation, graph, movement, reductions, tensor, views
-from .dtypes import element_type, is_inexact
+from .dtypes import element_type, is_inexact, working
 from .elementwise import apply, apply_in_place, binary, check_takes, documented
 from .engines import compute
 from .fused import ScaledReduce, Softmax
@@ -225,10 +225,14 @@ def div_(x: Tensor, other: Any, *, rounding_mode: str | None = None) -> Tensor:
 @replayed
 def round(x: Tensor, decimals: int = 0) -> Tensor:
     """To the nearest, and a tie to the even one."""
-    if not decimals:
+    element = element_type(x.dtype)
+    if not decimals or (decimals > 0 and element.is_integral):
         return apply("round", x)
-    scale = 10.0 ** builtins.abs(decimals)
-    rounded = apply("round", x * scale) / scale if decimals > 0 else apply("round", x / scale) * scale
+    scale, wide = (
+        10.0 ** builtins.abs(decimals),
+        movement.cast(x, (F64 if element.is_integral else working(element)).numpy),
+    )
+    rounded = apply("round", wide * scale) / scale if decimals > 0 else apply("round", wide / scale) * scale
     return movement.cast(rounded, x.dtype)
 
 

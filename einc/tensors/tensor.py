@@ -204,7 +204,11 @@ class Tensor:
 
     @data.setter
     def data(self, value: Tensor) -> None:
-        graph.detach(self).copy_(graph.detach(creation.as_tensor(value)))
+        source = creation.as_tensor(value)
+        own, given = (f"{x.dtype} in the shape {x.shape} on {x.device}" for x in (self, source))
+        if given != own:  # PyTorch would change the tensor to match
+            raise EinopsValueError(f"data must stay {own}, not become {given}. Use data.copy_ to convert the values.")
+        graph.detach(self).copy_(graph.detach(source))
 
     requires_grad_ = autograd.set_requires_grad
     backward = autograd.backward

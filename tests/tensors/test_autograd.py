@@ -322,3 +322,14 @@ def test_a_matrix_times_a_batch_of_columns_makes_no_gradient_for_each(sizes):
     (result := w @ x).backward(g)
     assert max(sizes) <= b.size and result.is_contiguous() and result.tolist() == (a @ b).tolist()
     assert w.grad.tolist() == (g @ b.mT).sum((0, 1)).tolist() and x.grad.tolist() == (a.T @ g).tolist()
+
+
+def test_a_leaf_that_was_frozen_for_a_while_gets_the_gradients_from_before():
+    w = leaf([1, 2])
+    earlier = (w * 2).sum()
+    w.requires_grad_(False)
+    earlier.backward(retain_graph=True)
+    assert w.grad is None
+    w.requires_grad_()
+    (earlier + w.sum()).backward()
+    assert w.grad.tolist() == [3, 3]

@@ -226,3 +226,16 @@ def test_topk_of_long_lines_sorts_only_a_part(no_compiling, monkeypatch, dtype, 
 def test_overlapping_windows_are_known_without_listing_their_addresses():
     assert overlaps_itself((1 << 50, 8), (16, 4))
     assert not overlaps_itself((3, 3), (8, 12)) and overlaps_itself((4, 3), (8, 12))
+
+
+def test_rounding_to_decimals_neither_overflows_nor_loses_digits(no_compiling):
+    assert einc.tensor([125.5, 0.1236], "float16").round(3).tolist() == [125.5, np.float16(0.124)]
+    large = einc.tensor([2**60 + 1, 123_456_789])
+    assert large.round(2).equal(large) and large[1].round(-1).item() == 123_456_790
+
+
+def test_data_is_not_converted_in_silence(no_compiling):
+    x = einc.tensor([[1.0, 2.0]])
+    for other in (x.double(), x[0], 0.0):
+        with pytest.raises(ValueError, match=r"data must stay float32 in the shape \(1, 2\) on cpu"):
+            x.data = other
