@@ -19,8 +19,9 @@ from ..errors import EinopsTypeError
 from ..interop import register
 from ..tensors import Tensor, creation, movement, patterns, views
 from ..tensors.adapter import TensorAdapter
+from .hazards import OF_COMPLEX
 from .numpy_functions import apply_function, refusal_to_read, unsupported
-from .tracer import TracedStorage
+from .tracer import TracedStorage, Tracer
 
 #: The ufuncs that the Array API has renamed, but for `arcsin` and its like.
 _RENAMED = {
@@ -37,7 +38,7 @@ _RENAMED = {
 _OPTIONS_OF_NUMPY = ("out", "where", "initial", "casting")
 
 #: What a tensor and a NumPy array both have, and that means the same to them.
-_ALIKE = ("conj", "diagonal", "imag", "item", "mT", "real", "tolist")
+_ALIKE = ("conj", "diagonal", "item", "mT", "tolist")
 
 _NUMBER_TYPES: dict[str, Any] = {"bool": np.dtype(bool), "int": int, "float": float, "complex": complex}
 
@@ -116,6 +117,18 @@ def _reduction(name: str) -> Callable[..., Any]:
     return _method(reduction)
 
 
+def _component(name: str) -> property:
+    """Of complex numbers, NumPy's `real` and `imag` are views and a tensor's are copies."""
+
+    def get(x: "TracedArray") -> Any:
+        part = getattr(x.tensor, name)
+        if x.dtype.kind == "c" and isinstance(tracer := x._storage.engine, Tracer):
+            tracer.note_excerpt(x, part, OF_COMPLEX)
+        return _as_array(part)
+
+    return property(get)
+
+
 def _check_order(order: str, known: str = "C") -> None:
     if order not in known:
         raise unsupported(f"order={order!r}")
@@ -173,6 +186,7 @@ class TracedArray(NDArrayOperatorsMixin, Tensor):
 
     sum, prod, mean, var, std = map(_reduction, ("sum", "prod", "mean", "var", "std"))
     min, max, argmin, argmax, any, all = map(_reduction, ("min", "max", "argmin", "argmax", "any", "all"))
+    real, imag = map(_component, ("real", "imag"))
 
     @_method
     def astype(x: Tensor, dtype: Any, order: str = "K", *, copy: bool = True) -> Tensor:

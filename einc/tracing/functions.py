@@ -171,17 +171,20 @@ class Jitted:
         described = list(map(arguments.described, leaves, tensors))
         device = arguments.device_of([x for x in tensors if x is not None])
         parts = (arguments.static_key(x) if isinstance(x, Static) else x for x in described)
-        key = device, tree, is_recording.get(), *parts
+        has_torch = any(map(is_tensor, leaves))
+        is_torch_recording = has_torch and sys.modules["torch"].is_grad_enabled()
+        key = device, tree, is_recording.get(), is_torch_recording, *parts
         try:
             return self._calls[key]
         except KeyError:
             pass
+        names = leaf_names(tree, self._parameters)
         try:
-            traced = trace(self._function, tree, described, leaf_names(tree, self._parameters), device)
+            traced = trace(self._function, tree, described, names, device, is_torch_recording=is_torch_recording)
         except NeedsAutograd:
             return self._calls.put(key, None)
         except TypeError as error:
-            if any(map(is_tensor, leaves)) and not isinstance(error, EinopsError):
+            if has_torch and not isinstance(error, EinopsError):
                 error.add_note("Under einc.jit a PyTorch tensor is an einc.Tensor. Use its methods, and einc.xp.")
             raise
         return self._calls.put(key, Call(traced, device, [x for x in described if not isinstance(x, Static)]))

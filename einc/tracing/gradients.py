@@ -16,6 +16,7 @@ from ..errors import EinopsError, EinopsTypeError
 from ..interop.pytorch import is_tensor
 from ..tensors import Tensor, autograd, creation, elementwise, graph
 from ..tensors.dtypes import is_inexact
+from ..tensors.walk import owned
 from . import arguments, kinds
 from .arguments import Static
 from .calls import Call
@@ -25,6 +26,7 @@ from .kinds import is_any_tensor, is_array
 Forward = Callable[..., Sequence[Any]]
 
 #: From those tensors and the results' gradients, to the tensors' gradients.
+#: A result that nothing used has None: zeros would turn an infinite slope of it into a NaN.
 Backward = Callable[[list[Any], list[Any]], Sequence[Any]]
 
 
@@ -47,6 +49,11 @@ def differentiated(call: Call, leaves: Sequence[Any], wanted: tuple[int, ...], b
         return [x for x, source in zip(call.leaves(inputs, convert), sources) if not isinstance(source, Static)]
 
     def backward(operands: list[Any], gradients: list[Any]) -> list[Any]:
+        if call.trace.unseen_no_grad:
+            raise EinopsError(
+                f"the gradient of a jitted function cannot follow torch.no_grad.\n{call.trace.unseen_no_grad}\n"
+                "Use einc.no_grad or detach."
+            )
         if versions != [x._storage.version for x in call.trace.captured]:
             raise EinopsError("a tensor that a jitted function captured has since been modified in place")
         found = dict(zip(wanted, backwards(_replaced(rest, places, operands), Static(wanted), gradients)))
@@ -77,7 +84,7 @@ def pull_back(
     def projected(variables: list[Tensor]) -> Tensor:
         positional, keywords = unflatten(tree, _replaced(leaves, wanted, variables))
         results = map(creation.as_tensor, filter(is_array, flatten(function(*positional, **keywords))[0]))
-        terms = [_inner_product(x, g) for x, g in zip(results, gradients) if is_inexact(x.dtype)]
+        terms = [_inner_product(x, g) for x, g in zip(results, gradients) if g is not None and is_inexact(x.dtype)]
         return sum(terms[1:], terms[0]) if terms else creation.tensor(0.0)
 
     found: list[Tensor] = autograd.grad(projected)([leaves[n] for n in wanted])
@@ -90,10 +97,16 @@ def _inner_product(x: Tensor, g: Tensor) -> Tensor:
 
 
 def _with_einc(forward: Forward, backward: Backward, operands: Sequence[Tensor]) -> Sequence[Any]:
-    def rule(gradients: list[Any], saved: Sequence[Any], results: Sequence[Any]) -> Sequence[Any]:
-        return backward(list(saved), gradients)
+    taken = {x._storage for x in operands}
+    with autograd.no_grad():
+        results = [owned(x, taken) for x in forward(*operands)]
+    numbers = range(len(results))
 
-    return autograd.custom(forward, rule, *operands, saves_results=False)
+    def rule(shares: graph.Shares, wanted: Sequence[bool], *saved: Tensor) -> Sequence[Any]:
+        return backward(list(saved), list(map(shares.get, numbers)))
+
+    junction = graph.Junction(results[0]._array, rule, graph.edges_of(operands) or (), operands)
+    return [graph.attach(graph.detach(x), junction.port_like(n, x)) for n, x in enumerate(results)]
 
 
 def _with_torch(forward: Forward, backward: Backward, operands: Sequence[Any]) -> Sequence[Any]:
@@ -105,6 +118,7 @@ def _with_torch(forward: Forward, backward: Backward, operands: Sequence[Any]) -
 def _torch_function() -> Any:
     def forward(context: Any, compute: Forward, rule: Backward, *operands: Any) -> tuple[Any, ...]:
         context.rule = rule
+        context.set_materialize_grads(False)
         context.save_for_backward(*operands)
         memory = {x.untyped_storage().data_ptr() for x in operands}
         return tuple(x.clone() if x.untyped_storage().data_ptr() in memory else x for x in compute(*operands))

@@ -5,6 +5,7 @@ import sys
 import zlib
 from dataclasses import dataclass
 from types import FrameType
+from typing import NamedTuple
 
 from ..errors import EinopsError
 from ..ir.memory import Array
@@ -45,30 +46,45 @@ class Capture:
             )
 
 
+class Cause(NamedTuple):
+    """What makes an excerpt, and how to write to the array without one."""
+
+    operation: str
+    advice: str
+
+
+BY_INTEGER = Cause(
+    "indexing by a traced integer", "assign to the array, as in x[n, 0] = 1, or name the integer in static_argnames"
+)
+OF_COMPLEX = Cause("real or imag of complex numbers", "assign to the array, as in z[...] = a + 1j * b")
+
+
 @dataclass(slots=True)
 class Excerpt:
-    """`x[n]` for a traced integer. It is a view in the function and a copy in the program, until either is changed."""
+    """A view in the function and a copy in the program, such as `x[n]`. The two agree until either is changed."""
 
     whole: Storage
     part: Storage
     #: Their versions when they last agreed.
     versions: tuple[int, int]
+    cause: Cause
     line: str
 
     @staticmethod
-    def of(whole: Tensor, part: Tensor) -> "Excerpt":
-        return Excerpt(whole._storage, part._storage, (whole._storage.version, part._storage.version), user_line())
+    def of(whole: Tensor, part: Tensor, cause: Cause) -> "Excerpt":
+        versions = whole._storage.version, part._storage.version
+        return Excerpt(whole._storage, part._storage, versions, cause, user_line())
 
     def check_current(self) -> None:
         if self.whole.version != self.versions[0]:
-            raise self._error("it is used after the array has changed", "Copy it")
+            raise self._error("it is used after the array has changed")
 
     def check_stored(self) -> None:
         if self.part.version != self.versions[1]:
-            raise self._error("a write to it would not reach the array", "Assign to the array, as in x[n, 0] = 1")
+            raise self._error("a write to it would not reach the array")
 
-    def _error(self, fault: str, advice: str) -> EinopsError:
+    def _error(self, fault: str) -> EinopsError:
         return EinopsError(
-            f"under einc.jit, indexing by a traced integer makes no view, and {fault}.\n{self.line}\n"
-            f"{advice}, or name the integer in static_argnames."
+            f"under einc.jit, {self.cause.operation} makes no view, and {fault}.\n{self.line}\n"
+            f"To read it, copy it. To write, {self.cause.advice}."
         )

@@ -4,6 +4,7 @@ A storage holds the value that it has now. A write through any view gives it a n
 other view sees the change, and the program stays pure.
 """
 
+import sys
 from collections.abc import Sequence
 from itertools import count
 from typing import Any
@@ -21,7 +22,7 @@ from ..tensors.dtypes import element_type
 from ..tensors.primitives import CheckBounds, Primitive, results_of
 from ..tensors.storage import Layout, Storage, byte_offset, reach, restrided
 from . import strides
-from .hazards import Capture, Excerpt, user_line
+from .hazards import BY_INTEGER, Capture, Cause, Excerpt, user_line
 from .strides import Strided
 
 
@@ -40,10 +41,13 @@ class TracedStorage(Storage):
 class Tracer:
     """See `einc.tensors.engines.Recorder`."""
 
-    def __init__(self, device: str, *, is_detached: bool) -> None:
+    def __init__(self, device: str, *, is_detached: bool, is_torch_recording: bool) -> None:
         """A program that `is_detached` will be used apart from the function, and what it captures will be copied."""
         self.device, self.is_open, self._is_detached = device, True, is_detached
         self._watches_autograd = graph.is_recording.get() and not is_detached
+        self._is_torch_recording = is_torch_recording
+        #: The first line that ran under a `torch.no_grad` of the function's own, which einc's autograd does not see.
+        self.unseen_no_grad = ""
         self.inputs: list[Buffer] = []
         #: The tensors that the function found elsewhere than in its arguments. Their inputs come last.
         self.captured: list[Tensor] = []
@@ -54,14 +58,23 @@ class Tracer:
         self._captures: dict[tuple[object, ...], Value] = {}
         self._watched: dict[tuple[object, ...], Capture] = {}
         self._excerpts: dict[Storage, Excerpt] = {}
+        self._gradients: set[Storage] = set()
 
     def argument(self, name: str, shape: Shape, steps: Shape, dtype: np.dtype[Any]) -> Tensor:
         """A new input. `steps` are its strides in bytes, so that it can be viewed wherever the real one can."""
         return self._tensor(self._input(name, shape, steps, dtype), steps)
 
+    def unknown_gradient(self, x: Tensor) -> Tensor:
+        """An argument's `grad`, which raises when it is used. With None, an optimizer would quietly skip its step."""
+        gradient = self._tensor(ir.fill(TensorType(element_type(x.dtype), x.shape), 0))
+        self._gradients.add(gradient._storage)
+        return gradient
+
     def run(self, primitive: Primitive, operands: Sequence[Tensor], out: Tensor | None) -> Sequence[Tensor]:
         if not self.is_open:
             raise _escaped()
+        if self._is_torch_recording and graph.is_recording.get() and not sys.modules["torch"].is_grad_enabled():
+            self.unseen_no_grad = self.unseen_no_grad or user_line()
         values = [self.value_of(x) for x in operands]
         if out is not None:
             self._write(out, results_of(primitive, values, TensorType(element_type(out.dtype), out.shape))[0])
@@ -92,7 +105,10 @@ class Tracer:
 
     def note_selected(self, x: Tensor, key: Any, result: Tensor) -> None:
         if all(map(_gives_view, key if isinstance(key, tuple) else (key,))):
-            self._excerpts[result._storage] = Excerpt.of(x, result)
+            self.note_excerpt(x, result, BY_INTEGER)
+
+    def note_excerpt(self, whole: Tensor, part: Tensor, cause: Cause) -> None:
+        self._excerpts[part._storage] = Excerpt.of(whole, part, cause)
 
     def note_assigned(self, x: Tensor, value: Any) -> None:
         """This is how `x[n] += 1` ends."""
@@ -110,8 +126,7 @@ class Tracer:
         storage = x._storage
         if not isinstance(storage, TracedStorage):
             return self._capture(x)
-        if storage.engine is not self:
-            raise _escaped()
+        self._check_known(storage)
         if storage in self._excerpts:
             self._excerpts[storage].check_current()
         return strides.read(storage.value, storage.base, _window(x._array, storage))
@@ -122,10 +137,16 @@ class Tracer:
             headline = "under einc.jit a function can change its arguments and its own tensors, and no others."
             advice = "Pass this tensor as an argument, or make it in the function with einc.xp."
             raise EinopsValueError(f"{headline}\n{user_line()}\n{advice}")
-        if storage.engine is not self:
-            raise _escaped()
+        self._check_known(storage)
         storage.value = strides.write(storage.value, storage.base, _window(target._array, storage), value)
         self.written[storage] = self.written.pop(storage, None)
+
+    def _check_known(self, storage: TracedStorage) -> None:
+        if storage.engine is not self:
+            raise _escaped()
+        if storage in self._gradients:
+            advice = "Pass it as another argument, or use einc.grad."
+            raise EinopsError(f"einc.jit does not know the grad of an argument.\n{user_line()}\n{advice}")
 
     def _capture(self, x: Tensor) -> Value:
         if self._watches_autograd and x.requires_grad and graph.is_recording.get():

@@ -15,6 +15,7 @@ from ..ir.tensors import TensorProgram, Value
 from ..ir.types import Buffer, Shape
 from ..passes.merge_duplicates import merge_duplicates
 from ..tensors import Tensor, engines
+from ..tensors.dtypes import is_inexact
 from .arguments import Argument, Static
 from .arrays import TracedArray
 from .kinds import as_tensor, is_array
@@ -50,6 +51,8 @@ class Trace:
     tree: Tree
     #: Whether all that it returns shares memory with its arguments. The program cannot tell a view from a copy.
     returns_views: bool
+    #: See `Tracer`.
+    unseen_no_grad: str
 
     @property
     def is_random(self) -> bool:
@@ -65,12 +68,13 @@ def trace(
     device: str,
     *,
     is_detached: bool = False,
+    is_torch_recording: bool = False,
 ) -> Trace:
     """`tree` is that of `(args, kwargs)`, and `names` has a name for each leaf.
 
     A program that `is_detached` is all that its user gets, so it computes even the results that are views.
     """
-    tracer = Tracer(device, is_detached=is_detached)
+    tracer = Tracer(device, is_detached=is_detached, is_torch_recording=is_torch_recording)
     given = [_stand_in(tracer, leaf, name) for leaf, name in zip(leaves, names)]
     arguments = [x for x, leaf in zip(given, leaves) if isinstance(leaf, Argument)]
     positional, keywords = unflatten(tree, given)
@@ -97,7 +101,7 @@ def trace(
         outputs.append(tracer.inputs[n])
     program = TensorProgram(tuple(tracer.inputs), tuple(results), tuple(outputs))
     returns_views = all(isinstance(x, Tensor) and x._storage in numbers for x in returned)
-    return Trace(program, tracer.captured, changed, sources, result_tree, returns_views)
+    return Trace(program, tracer.captured, changed, sources, result_tree, returns_views, tracer.unseen_no_grad)
 
 
 def _distinct(checks: Sequence[Value]) -> Iterable[Value]:
@@ -112,7 +116,10 @@ def _stand_in(tracer: Tracer, leaf: Argument | Static, name: str) -> Any:
     x = tracer.argument(name, leaf.shape, leaf.strides, leaf.dtype)
     if leaf.kind == "number":
         return Number.of(x)
-    return x if leaf.kind == "tensor" else TracedArray.of(x, is_scalar=leaf.kind == "scalar")
+    if leaf.kind != "tensor":
+        return TracedArray.of(x, is_scalar=leaf.kind == "scalar")
+    x._grad = tracer.unknown_gradient(x) if is_inexact(x.dtype) else None
+    return x
 
 
 def _source(x: Any, tracer: Tracer, arguments: Sequence[Tensor], results: list[Value]) -> Computed | Viewed | Static:

@@ -49,6 +49,22 @@ def test_an_array_beside_a_tensor_keeps_its_meaning_and_its_values_for_the_gradi
     np.testing.assert_allclose(x.grad.numpy(), np.full(X.shape, X.std()))
 
 
+def with_its_roots(x):
+    return x.sum(), x.sqrt()
+
+
+def test_the_infinite_slope_of_a_result_that_is_not_used_does_no_harm():
+    assert einc.grad(lambda x: einc.jit(with_its_roots)(x)[0])(np.zeros(2)).tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("use", [lambda w: w.sub_(0.1 * w.grad), lambda w: w.grad.zero_(), lambda w: w.grad[0]])
+def test_the_grad_of_an_argument_is_not_quietly_missing(use):
+    w = einc.tensor(X, requires_grad=True)
+    w.sum().backward()
+    with einc.no_grad(), pytest.raises(einc.EinopsError, match="does not know the grad"):
+        einc.jit(lambda w: None if w.grad is None else use(w))(w)
+
+
 def test_a_function_may_return_no_tensor():
     assert einc.jit(lambda x: x.shape)(einc.tensor(X, requires_grad=True)) == (2, 3)
 
@@ -85,6 +101,26 @@ class TestPyTorch:
     def test_first_and_second_derivatives(self, torch):
         x, f = torch.tensor(X, requires_grad=True), einc.jit(energy)
         assert torch.autograd.gradcheck(f, (x, 0.5)) and torch.autograd.gradgradcheck(f, (x, 0.5))
+
+    def test_the_infinite_slope_of_a_result_that_is_not_used_does_no_harm(self, torch):
+        x = torch.zeros(2, requires_grad=True)
+        einc.jit(with_its_roots)(x)[0].backward()
+        assert x.grad.tolist() == [1, 1]
+
+    def test_its_no_grad_inside_the_function_never_gives_a_wrong_gradient(self, torch):
+        @einc.jit
+        def scaled(x, no_grad):
+            with no_grad():
+                scale = x * x
+            return scale * x
+
+        x = torch.tensor(2.0, requires_grad=True)
+        assert torch.autograd.grad(scaled(x, einc.no_grad), x) == (4,)
+        with torch.no_grad():
+            scaled(x, torch.no_grad)
+        result = scaled(x, torch.no_grad)
+        with pytest.raises(einc.EinopsError, match=r"torch.no_grad.\n.*\n *scale = x \* x"):
+            result.backward()
 
     def test_a_write_is_seen_by_autograd(self, torch):
         w, x = torch.ones(3, requires_grad=True), torch.ones(3)

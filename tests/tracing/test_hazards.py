@@ -85,6 +85,32 @@ def test_a_traced_index_that_need_not_be_one(kind):
     assert einc.jit(f)(found, 1).tolist() == f(expected, 1).tolist() and found.tolist() == expected.tolist()
 
 
+def written_to_real(z):
+    z.real[0] = 9
+
+
+def imag_read_after_a_write(z):
+    part = z.imag
+    z *= 2
+    return part + 1
+
+
+@pytest.mark.parametrize("function", [written_to_real, imag_read_after_a_write])
+def test_a_part_of_complex_numbers_that_must_be_a_view(function):
+    with pytest.raises(einc.EinopsError, match=rf"real or imag .* makes no view.*\n.*in {function.__name__}"):
+        einc.jit(function)(X * 1j)
+
+
+def test_a_part_of_complex_numbers_that_need_not_be_one():
+    def f(z, x):
+        z[...] = z.imag + 1j * z.real
+        x.real[0] = z.real[1]
+
+    found, expected = ([X * 1j, X.copy()] for _ in range(2))
+    einc.jit(f)(*found), f(*expected)
+    np.testing.assert_array_equal(found, expected)
+
+
 @dataclass(slots=True)
 class Box:
     contents: object
