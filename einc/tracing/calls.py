@@ -14,6 +14,7 @@ from ..runtime.host_program import HostProgram
 from ..tensors import Tensor, engines, views
 from ..tensors.cpu import wrap
 from ..tensors.graph import is_recording
+from ..tensors.storage import overlaps_itself
 from .arguments import Argument
 from .traces import Computed, Trace, Viewed
 
@@ -31,9 +32,20 @@ class Call:
         whole = [Viewed(n, x.shape, x.strides, 0) for n, x in enumerate(arguments)]
         #: It returns an argument as it came, as a pipeline's map does with labels. `plain` hands on no tensor.
         self.hands_on = any(x in whole for x in trace.leaves if type(x) is Viewed)
-        #: It runs on the CPU, changes nothing, and otherwise returns fresh arrays alone. `plain` can make such a call.
         is_simple = all(type(x) is Computed or (type(x) is Viewed and x in whole) for x in trace.leaves)
-        self.is_plain = bool(self._host) and not trace.changed and is_simple
+        repeats = any(overlaps_itself(arguments[n].shape, arguments[n].strides) for n in trace.changed)
+        #: It runs on the CPU, and otherwise returns fresh arrays alone. `plain` can make such a call.
+        self.is_plain = bool(self._host) and is_simple and not repeats
+
+    def may_change(self, arrays: Sequence[Array]) -> bool:
+        """Whether the arguments that it changes are writable, and lie clear of all other inputs."""
+        changed, near = self.trace.changed, crowded(map(range_of, (*arrays, *self._captured)))
+        return near.isdisjoint(changed) and all(arrays[n].flags.writeable for n in changed)
+
+    def count_changes(self, arguments: Sequence[Any]) -> None:
+        for n in self.trace.changed:
+            if isinstance(x := arguments[n], Tensor):
+                x._storage.version += 1
 
     def plain(self, arrays: list[Array], *, as_tensors: bool) -> Any:
         assert self._host
@@ -54,8 +66,7 @@ class Call:
             results += map(wrap, self._host.run((*(x._array for x in arguments), *self._captured)))
         elif self._device:
             results += self._device([*arguments, *trace.captured])
-        for n in trace.changed:
-            arguments[n]._storage.version += 1
+        self.count_changes(arguments)
 
         def leaf(source: Any) -> Any:
             if isinstance(source, Viewed):

@@ -124,7 +124,12 @@ class Jitted:
         as_tensors = has_tensors or not has_arrays
         is_plain_call = call and call.is_plain and not (call.hands_on and as_tensors)
         if call and is_plain_call and not (call.trace.captured and call.captures_gradients()):
-            return call.plain(arrays, as_tensors=as_tensors)
+            if not call.trace.changed:
+                return call.plain(arrays, as_tensors=as_tensors)
+            if call.may_change(arrays):
+                result = call.plain(arrays, as_tensors=as_tensors)
+                call.count_changes([leaf for leaf in leaves if leaf.__class__ in _FLAT])
+                return result
         return self._call(leaves, tree or by_position(len(args)), tuple(key) if is_plain else None)
 
     def _flatten(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[Any], Tree]:

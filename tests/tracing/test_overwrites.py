@@ -137,3 +137,29 @@ def test_random_writes_on_the_reference_backend(seed):
 def test_random_writes_in_kernels(seeds):
     for seed in seeds:
         check(random_writes(seed), seed)
+
+
+def test_a_repeated_call_that_writes_is_checked_as_the_first_was():
+    @einc.jit
+    def step(name, x, y):
+        x += y[::-1]
+
+    x, y = np.arange(4.0), np.ones(4)
+    for _ in range(3):
+        step("", x, y)
+    step("", x, x)
+    assert x.tolist() == [9.0] * 4
+    x.flags.writeable = False
+    repeated = np.lib.stride_tricks.as_strided(y, (4,), (0,))
+    for target, words in [(x, "read-only"), (repeated, "one address")] * 2:
+        with pytest.raises(einc.EinopsError, match=words):
+            step("", target, np.ones(4))
+    assert (x.tolist(), y.tolist()) == ([9.0] * 4, [1.0] * 4)
+
+    w, y = einc.tensor(x, requires_grad=True), einc.tensor(y)
+    for _ in range(3):
+        loss = (w * w).sum()
+        with einc.no_grad():
+            step("", w, y)
+        with pytest.raises(einc.EinopsError, match="since been modified"):
+            loss.backward()
