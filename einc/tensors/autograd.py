@@ -14,7 +14,7 @@ from ..api.trees import flatten, unflatten
 from ..errors import EinopsError, EinopsTypeError, EinopsValueError
 from . import creation, graph, movement, tensor
 from .dtypes import is_inexact
-from .graph import Junction, Leaf, Node, Shares, detach, is_recording, node_of
+from .graph import Leaf, Node, detach, is_recording, node_of
 from .storage import repeats_addresses
 from .walk import owned, propagate, users_first
 
@@ -249,35 +249,3 @@ def _handed_out(x: Any, targets: Collection[Node]) -> Any:
     if not isinstance(x, tensor.Tensor) or (node := node_of(x)) is None:
         return x
     return x if is_recording.get() and _depends_on_more(users_first(node, targets), targets) else detach(x)
-
-
-#: From the results' gradients, the operands and the results, to a gradient or None for each operand.
-Backward = Callable[[list[Any], Sequence[Any], Sequence[Any]], Sequence["Tensor | None"]]
-
-
-def custom(
-    forward: Callable[..., Sequence[Tensor]],
-    backward: Backward,
-    *operands: Tensor,
-    saves_operands: bool = True,
-    saves_results: bool = True,
-) -> list[Tensor]:
-    """`forward(*operands)`, differentiated by `backward`, which is written in ordinary operations.
-
-    A result that nothing used has a gradient of zeros. What is not saved is passed as an empty sequence.
-    """
-    if (edges := graph.edges_of(operands)) is None:
-        return list(forward(*operands))
-    taken = {x._storage for x in operands}
-    results = _with_recording(False, lambda: [owned(x, taken) for x in forward(*operands)])
-    types, count = [(x.shape, x.dtype, x.device) for x in results], len(operands) * saves_operands
-
-    def rule(shares: Shares, wanted: Sequence[bool], *saved: Tensor) -> Sequence[Tensor | None]:
-        gradients = [shares[n] if n in shares else creation.full(s, 0, *rest) for n, (s, *rest) in enumerate(types)]
-        return backward(gradients, saved[:count], saved[count:])
-
-    junction = Junction(results[0]._array, rule, edges, operands[:count])
-    if saves_results:
-        junction.results = results
-        junction.version += sum(x._storage.version for x in results)
-    return [graph.attach(detach(x), junction.port_like(n, x)) for n, x in enumerate(results)]

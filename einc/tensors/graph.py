@@ -49,10 +49,6 @@ class Node:
             if isinstance(x, tensor.Tensor):
                 self.version += x._storage.version
 
-    def port(self, number: int) -> Node | None:
-        """The node of one of the results."""
-        return self
-
     def arguments(self) -> Sequence[Any]:
         """What the rule takes after the gradient."""
         if self.saved is None:
@@ -69,7 +65,7 @@ class Node:
                 f"a tensor of shape {shapes} that a gradient needs has since been modified by an in-place operation. "
                 "Write to a clone of it, or use the form that returns a new tensor."
             )
-        return [*self.saved, *[assemble(x._array, x._storage, self.port(n)) for n, x in enumerate(self.results)]]
+        return [*self.saved, *[assemble(x._array, x._storage, self) for x in self.results]]
 
     def release(self) -> None:
         if self.saved or self.results:
@@ -111,10 +107,8 @@ class Junction(Node):
 
     __slots__ = ()
 
-    def port(self, number: int) -> Node | None:
-        return self.port_like(number, self.results[number])
-
-    def port_like(self, number: int, result: Tensor) -> Node | None:
+    def port(self, number: int, result: Tensor) -> Node | None:
+        """The node of one of the results."""
         if not is_inexact(result.dtype):
             return None
         return Node(result._array, lambda g, wanted: [Shares({number: g})], (self,))

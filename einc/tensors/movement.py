@@ -251,6 +251,6 @@ def true_positions(mask: Tensor, reason: str) -> Tensor:
 def call(
     function: str, operands: Sequence[Tensor], results: Sequence[tuple[Shape, Any]], **options: int
 ) -> list[Tensor]:
-    """A function of `ir.library`, given the shape and dtype of each result. `autograd.custom` gives it a gradient."""
+    """A function of `ir.library`, given the shape and dtype of each result."""
     types = tuple((tuple(shape), element_type(as_dtype(dtype))) for shape, dtype in results)
     return list(engines.run(Call(function, types, tuple(options.items())), operands))

@@ -106,7 +106,7 @@ def _with_einc(forward: Forward, backward: Backward, operands: Sequence[Tensor])
         return backward(list(saved), list(map(shares.get, numbers)))
 
     junction = graph.Junction(results[0]._array, rule, graph.edges_of(operands) or (), operands)
-    return [graph.attach(graph.detach(x), junction.port_like(n, x)) for n, x in enumerate(results)]
+    return [graph.attach(graph.detach(x), junction.port(n, x)) for n, x in enumerate(results)]
 
 
 def _with_torch(forward: Forward, backward: Backward, operands: Sequence[Any]) -> Sequence[Any]:
