@@ -11,7 +11,7 @@ from ..ir.index import Index, Var, ravel
 from ..ir.patterns import Group, Pattern, PatternProgram, Side
 from ..ir.scalars import MULTIPLY, REDUCTIONS
 from ..ir.tensors import Map, Value
-from ..ir.types import BOOL, F32, DType, Shape, dtype_of
+from ..ir.types import BOOL, F32, F64, DType, Shape, dtype_of
 from ..ir.verifier import MATMUL_DTYPES
 from ..locks import preparing
 from .sizes import misfit
@@ -22,10 +22,16 @@ Sizes = Mapping[str, int]
 _ONE_KERNEL_WORK = 1 << 15
 
 #: BLAS is called once for each matrix of a batch, which pays from about this many products in each.
-_MATMUL_WORK = 1 << 9
+_MATMUL_WORK = 3 << 9
+
+#: The same with up to so many rows or columns, which leave most of its register tile empty.
+_THIN, _THIN_WORK = 3, 1 << 14
 
 #: The same for a matrix times a vector, alone and in a batch. Only for the largest does BLAS use every core.
 _VECTOR_WORK, _BATCHED_VECTOR_WORK = 1 << 18, 1 << 19
+
+#: In float64 a kernel need not widen each product, and is ahead until the matrix comes from main memory.
+_FLOAT64_VECTOR_WORK = 1 << 22
 
 #: A matrix this small stays in registers, and memory sets the speed of a product with it.
 _TINY_MATRIX = 16
@@ -190,7 +196,7 @@ def _pairwise(pair: Sequence[Value], needed: Sequence[str], sizes: Sizes) -> Val
     inner = [name for name in larger.type.labels if name not in needed]
     m, n, k = (prod(sizes[name] for name in names) for names in (rows, columns, inner))
     as_it_lies = list(larger.type.labels) in ([*batch, *free, *inner], [*batch, *inner, *free])
-    if left.type.dtype not in MATMUL_DTYPES or not _suits_blas(m, n, k, batched=bool(batch), as_it_lies=as_it_lies):
+    if not _suits_blas(left.type.dtype, m, n, k, batched=bool(batch), as_it_lies=as_it_lies):
         return _sum_of_products(pair, needed, sizes)
 
     def matrices(term: Value, first: list[str], second: list[str], shape: Shape) -> Value:
@@ -202,11 +208,12 @@ def _pairwise(pair: Sequence[Value], needed: Sequence[str], sizes: Sizes) -> Val
     return tensors.reshape(tensors.matmul(*operands), [sizes[name] for name in names], names)
 
 
-def _suits_blas(rows: int, columns: int, inner: int, *, batched: bool, as_it_lies: bool) -> bool:
+def _suits_blas(dtype: DType, rows: int, columns: int, inner: int, *, batched: bool, as_it_lies: bool) -> bool:
     """A thin contraction reuses its operands so little that memory, not arithmetic, sets its speed."""
     work, narrow = rows * columns * inner, min(rows, columns)
-    if inner == 1 or max(rows, columns) == 1 or narrow * inner <= _TINY_MATRIX:
+    if dtype not in MATMUL_DTYPES or inner == 1 or max(rows, columns) == 1 or narrow * inner <= _TINY_MATRIX:
         return False
-    if narrow == 1:  # no copy of the matrix would pay
-        return as_it_lies and work >= (_BATCHED_VECTOR_WORK if batched else _VECTOR_WORK)
-    return work >= _MATMUL_WORK
+    if narrow == 1:
+        least = _FLOAT64_VECTOR_WORK if dtype == F64 else _BATCHED_VECTOR_WORK if batched else _VECTOR_WORK
+        return as_it_lies and work >= least  # no copy of the matrix would pay
+    return work >= (_THIN_WORK if narrow <= _THIN else _MATMUL_WORK)

@@ -96,3 +96,22 @@ def test_a_large_product_goes_to_blas_and_a_thin_one_is_a_kernel(kernels):
     assert einc.stats().launches == before
     assert_same(einc.einsum(a, a, "i j, i j -> i"), (a * a).sum(1))
     assert einc.stats().launches == before + 1
+
+
+@pytest.mark.parametrize(
+    ("m", "k", "n", "dtype", "is_kernel"),
+    [
+        (8, 8, 8, "f4", True),
+        (16, 16, 16, "f4", False),
+        (3, 500, 3, "f4", True),
+        (3, 128, 128, "f4", False),
+        (1, 1024, 1024, "f8", True),
+        (1, 1024, 1024, "f4", False),
+    ],
+)
+def test_a_batch_of_small_or_thin_matrices_is_a_kernel(kernels, m, k, n, dtype, is_kernel):
+    batch = (1 << 20) // (m * k * n)
+    a, b = ((numbered(batch, *shape) % 3).astype(dtype) for shape in [(m, k), (k, n)])
+    before = einc.stats().launches
+    assert_same(einc.einsum(a, b, "b i j, b j k -> b i k"), a @ b)
+    assert einc.stats().launches == before + is_kernel
