@@ -37,6 +37,13 @@ def for_fold(read: Walk, at_once: Box, *, from_memory: bool) -> int:
     return max(_FOLD_AHEAD_BYTES // rows, _SHARED_AHEAD_BYTES)
 
 
+def in_output_order(read: Walk, write: Walk, block: Box) -> int:
+    """A block may read its run of the input in any order, so only the next one is sure to lie ahead."""
+    covered, along = read.lines(block)
+    continues = [along] == write.unfinished(block)[:1] and covered <= _SMALL_BLOCK_BYTES
+    return max(covered, AHEAD_BYTES) if continues else AHEAD_BYTES
+
+
 def for_map(load: Access, read: Walk, tile: Box, block: Box, around: list[Var]) -> tuple[Var | None, dict[str, int]]:
     """The loop over rows if the prefetch runs along one, and the schedule's arguments.
 

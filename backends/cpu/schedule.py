@@ -80,7 +80,8 @@ def _schedule_map(kernel: Kernel, reads: list[Walk], write: Walk) -> Schedule:
         block |= blocks.for_copies([loop for loop in repeats if loop in rows and loop not in tile])
     if not follow_input:
         is_far = streams and planning.loaded_bytes(kernel) > cache_bytes(2)
-        return planning.plan(kernel, tile, block, options, {"prefetch": prefetching.AHEAD_BYTES} if is_far else {})
+        arguments = {"prefetch": prefetching.in_output_order(read, write, block)} if is_far else {}
+        return planning.plan(kernel, tile, block, options, arguments)
     # Innermost are the loops of the input's run. Around them the output's order keeps the stage's lines in use.
     covered, _ = read.lines(block)
     run = [loop for loop, stride in read.steps if stride < covered] or [loop for loop, _ in read.steps[:1]]

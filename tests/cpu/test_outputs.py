@@ -7,11 +7,12 @@ import pytest
 
 import einc
 from einc.backends import cpu
-from einc.backends.cpu import machine, output
+from einc.backends.cpu import machine, output, prefetching
 from einc.backends.cpu.geometry import Geometry, known
 from einc.backends.cpu.module import emit_kernel
 from einc.backends.llvm import binding
 from einc.ir import tensors
+from einc.ir.reader import from_text
 from einc.ir.scalars import REDUCTIONS
 from einc.ir.types import F32
 from tests.support import cases, oracles
@@ -117,3 +118,10 @@ def test_code_for_zen_has_no_instruction_that_stalls_it(dtype):
     for program in programs:
         text = binding.assembly(emit_kernel(program.kernels[0], zen), zen.machine)
         assert not re.search(r"\b(insertq|extrq)|maskmov", text)
+
+
+def test_a_block_that_reorders_its_input_prefetches_the_next(monkeypatch):
+    monkeypatch.setattr(machine, "_cache_sizes", lambda: {1: 32 << 10, 2: 1 << 20, 3: 1 << 20})
+    lowered = einc.compile("n h d -> h n (d 3)", "repeat").lower(einc.Spec((40_000, 5, 40), "float32"))
+    schedule = from_text(lowered.text("kernel")).kernels[0].schedule
+    assert schedule.arguments["prefetch"] == schedule.block["n"] * 5 * 40 * 4 > prefetching.AHEAD_BYTES
