@@ -3,7 +3,7 @@
 from einc.ir.index import Var
 from einc.ir.kernels import Access
 
-from .machine import CACHE_LINE
+from .machine import CACHE_LINE, cache_bytes
 from .walks import Box, Walk, volume
 
 #: How far ahead along a run: about the memory's latency times its speed.
@@ -11,6 +11,9 @@ AHEAD_BYTES = 4096
 
 #: A reduction hardly writes, so it reads faster and must look further.
 _FOLD_AHEAD_BYTES = 6144
+
+#: But main memory is slower to an older core, which has under 1 MiB of its own cache. Along one run this is best there.
+_OLDER_AHEAD_BYTES, _NEWER_CACHE_BYTES = 2048, 1 << 20
 
 #: How much of the input is asked for ahead, where it lies in short rows.
 _ROWS_AHEAD_BYTES = 8 << 10
@@ -35,6 +38,12 @@ def for_fold(read: Walk, at_once: Box, *, from_memory: bool) -> int:
     if span <= (_NEAR_IN_MEMORY_BYTES if from_memory else NEAR_BYTES):
         return max(span, _FOLD_AHEAD_BYTES)
     return max(_FOLD_AHEAD_BYTES // rows, _SHARED_AHEAD_BYTES)
+
+
+def along_a_run(distance: int, loaded: int) -> int:
+    """`for_fold`'s distance, corrected for a fold whose lanes lie along the input and keep no positions."""
+    is_slow = cache_bytes(2) < _NEWER_CACHE_BYTES and loaded > cache_bytes(3)
+    return _OLDER_AHEAD_BYTES if is_slow and distance == _FOLD_AHEAD_BYTES else distance
 
 
 def in_output_order(read: Walk, write: Walk, block: Box) -> int:

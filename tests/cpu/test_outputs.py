@@ -125,3 +125,11 @@ def test_a_block_that_reorders_its_input_prefetches_the_next(monkeypatch):
     lowered = einc.compile("n h d -> h n (d 3)", "repeat").lower(einc.Spec((40_000, 5, 40), "float32"))
     schedule = from_text(lowered.text("kernel")).kernels[0].schedule
     assert schedule.arguments["prefetch"] == schedule.block["n"] * 5 * 40 * 4 > prefetching.AHEAD_BYTES
+
+
+@pytest.mark.parametrize(("second", "third", "is_near"), [(512, 32, True), (1024, 32, False), (512, 96, False)])
+def test_an_older_core_prefetches_less_far_from_main_memory(monkeypatch, second, third, is_near):
+    monkeypatch.setattr(machine, "_cache_sizes", lambda: {1: 32 << 10, 2: second << 10, 3: third << 20})
+    lowered = einc.compile("i j -> i", "sum").lower(einc.Spec((4096, 4096), "float32"))
+    schedule = from_text(lowered.text("kernel")).kernels[0].schedule
+    assert (schedule.arguments["prefetch"] < prefetching.AHEAD_BYTES) == is_near
