@@ -31,19 +31,19 @@ _SHARED_AHEAD_BYTES = 768
 _SMALL_BLOCK_BYTES = 32 << 10
 
 
-def for_fold(read: Walk, at_once: Box, *, from_memory: bool) -> int:
-    """`at_once` is what one visit to a tile of outputs reads."""
+def for_fold(read: Walk, at_once: Box, *, from_memory: bool, run_bytes: int) -> int:
+    """`at_once` is what one visit to a tile of outputs reads.
+
+    `run_bytes` is all that the fold loads if its lanes lie along the input and keep no positions, and otherwise 0.
+    """
     spans = ((stride * at_once[loop], at_once[loop]) for loop, stride in read.steps if loop in at_once)
     span, rows = max(spans, default=(0, 1))
-    if span <= (_NEAR_IN_MEMORY_BYTES if from_memory else NEAR_BYTES):
-        return max(span, _FOLD_AHEAD_BYTES)
-    return max(_FOLD_AHEAD_BYTES // rows, _SHARED_AHEAD_BYTES)
-
-
-def along_a_run(distance: int, loaded: int) -> int:
-    """`for_fold`'s distance, corrected for a fold whose lanes lie along the input and keep no positions."""
-    is_slow = cache_bytes(2) < _NEWER_CACHE_BYTES and loaded > cache_bytes(3)
-    return _OLDER_AHEAD_BYTES if is_slow and distance == _FOLD_AHEAD_BYTES else distance
+    if span > (_NEAR_IN_MEMORY_BYTES if from_memory else NEAR_BYTES):
+        return max(_FOLD_AHEAD_BYTES // rows, _SHARED_AHEAD_BYTES)
+    if span > _FOLD_AHEAD_BYTES:
+        return span
+    is_slow = cache_bytes(2) < _NEWER_CACHE_BYTES and run_bytes > cache_bytes(3)
+    return _OLDER_AHEAD_BYTES if is_slow else _FOLD_AHEAD_BYTES
 
 
 def in_output_order(read: Walk, write: Walk, block: Box) -> int:

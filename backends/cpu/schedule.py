@@ -161,8 +161,8 @@ def _schedule_fold(kernel: Kernel, fold: Fold, reads: list[Walk], write: Walk) -
     # The hardware keeps up with a few runs, while they surely come from the last-level cache.
     loaded = planning.loaded_bytes(kernel)
     if planning.exceeds_caches(2 * loaded) if lanes > 1 else loaded > cache_bytes(2):
-        ahead = prefetching.for_fold(read, at_once, from_memory=planning.exceeds_caches(loaded))
-        arguments["prefetch"] = prefetching.along_a_run(ahead, loaded) if lanes > 1 and not fold.position else ahead
+        from_memory, run_bytes = planning.exceeds_caches(loaded), loaded if lanes > 1 and not fold.position else 0
+        arguments["prefetch"] = prefetching.for_fold(read, at_once, from_memory=from_memory, run_bytes=run_bytes)
     return planning.plan(kernel, tile, block, options, arguments)
 
 
