@@ -286,7 +286,7 @@ def call(function: str, operands: Sequence[Value], types: Sequence[TensorType], 
 
 def base_of(value: Value) -> Value:
     """The value whose memory this one can share, below all its views."""
-    while isinstance(value.op, (Reshape, Transpose, Broadcast, View)):
+    while isinstance(value.op, ViewOp):
         value = value.operands[0]
     return value
 

@@ -15,7 +15,7 @@ from ..runtime import dispatch, registry, settings
 from ..runtime.tiers import LARGE_BYTES, Computation, Shortcut
 from . import direct, shortcuts, tensor
 from .primitives import Call, Draw, Elementwise, MatMul, Primitive, results_of
-from .replay import taping
+from .replay import abandon, taping
 from .storage import Storage
 
 if TYPE_CHECKING:
@@ -123,8 +123,7 @@ class CpuEngine:
         return results
 
     def download(self, x: Tensor, reason: str) -> Array:
-        if tape := taping.get():
-            tape.abandon()
+        abandon()
         return x._array
 
     def upload(self, array: Array) -> Tensor:

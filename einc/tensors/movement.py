@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +12,7 @@ import numpy as np
 from ..errors import EinopsError, EinopsValueError
 from ..ir import library
 from ..ir.memory import Array
-from ..ir.types import Shape
+from ..ir.types import Shape, restride
 from ..runtime import settings
 from . import creation, elementwise, engines, graph, reductions, views, windows
 from .cpu import CPU, wrap
@@ -161,8 +160,8 @@ def take(source: Tensor, axis: int, *positions: Tensor) -> Tensor:
 
 def is_unmergeable(x: Tensor, start: int, stop: int) -> bool:
     """Whether a gather or a scatter over the dimensions `start:stop` as one would need a copy of `x`."""
-    steps = [(size, stride) for size, stride in zip(x.shape[start:stop], x._array.strides[start:stop]) if size > 1]
-    return x.size > 0 and any(outer != size * inner for (_, outer), (size, inner) in pairwise(steps))
+    shape = x.shape[start:stop]
+    return x.size > 0 and restride(shape, x._array.strides[start:stop], [prod(shape)], x.itemsize) is None
 
 
 def located(x: Tensor, start: int, stop: int, positions: Tensor) -> tuple[Tensor, Tensor] | None:
