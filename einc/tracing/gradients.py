@@ -98,8 +98,7 @@ def _inner_product(x: Tensor, g: Tensor) -> Tensor:
 
 def _with_einc(forward: Forward, backward: Backward, operands: Sequence[Tensor]) -> Sequence[Any]:
     taken = {x._storage for x in operands}
-    with autograd.no_grad():
-        results = [owned(x, taken) for x in forward(*operands)]
+    results = autograd.no_grad(lambda: [owned(x, taken) for x in forward(*operands)])()  # safe from Ctrl-C
     numbers = range(len(results))
 
     def rule(shares: graph.Shares, wanted: Sequence[bool], *saved: Tensor) -> Sequence[Any]:

@@ -332,6 +332,8 @@ def test_an_interrupt_leaves_no_setting_changed(replays):
 
     w = einc.tensor([1.0, 2.0], requires_grad=True)
     works = [lambda: (w * w).sum().backward(), partial(einc.grad(xp.sum), w), partial(einc.no_grad(xp.sum), w)]
+    works.append(partial(einc.jit(xp.sum), w))
+    works[-1]()
     for work in works:
         for turn in range(6):
             countdown = count(-turn)
