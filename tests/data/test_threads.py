@@ -114,10 +114,8 @@ def test_a_stray_stop_iteration_does_not_pass_for_the_end(step):
         list(step(Dataset.range(3), lambda x: next(iter(()))))
 
 
-@threaded
-@pytest.mark.parametrize("way", ["drop", "close", "cycle", "take"])
-def test_an_abandoned_iterator_ends_its_threads_and_closes_its_source(step, way):
-    closed = []
+def endless(closed):
+    """Numbers from a generator that notes when it is closed."""
 
     def numbers():
         try:
@@ -125,7 +123,14 @@ def test_an_abandoned_iterator_ends_its_threads_and_closes_its_source(step, way)
         finally:
             closed.append(True)
 
-    data = step(Dataset.from_generator(numbers), same)
+    return Dataset.from_generator(numbers)
+
+
+@threaded
+@pytest.mark.parametrize("way", ["drop", "close", "cycle", "take"])
+def test_an_abandoned_iterator_ends_its_threads_and_closes_its_source(step, way):
+    closed = []
+    data = step(endless(closed), same)
     holder = [iter(data.take(1) if way == "take" else data)]
     assert next(holder[0]) == 0 and workers()
     if way == "drop":
@@ -148,16 +153,9 @@ def test_a_worker_in_an_endless_search_stops_too():
 
 def test_a_worker_that_is_stopped_in_its_source_closes_it():
     closed = []
-
-    def numbers():
-        try:
-            yield from itertools.count()
-        finally:
-            closed.append(True)
-
     gc.disable()
     try:
-        assert values(Dataset.from_generator(numbers).shard(10**18, 0).prefetch(2).take(1)) == [0] and closed
+        assert values(endless(closed).shard(10**18, 0).prefetch(2).take(1)) == [0] and closed
     finally:
         gc.enable()
 
